@@ -1,0 +1,46 @@
+use crate::time::Millis;
+
+/// What `block_for` keeps for one key, beside its meter.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Block {
+    until: Millis,
+    /// Units that still await a response, by their charge's mark. They lapse with the charge,
+    /// so a node that dies mid-request can't keep blocks from starting.
+    pending: Vec<(Millis, u32)>,
+}
+
+impl Block {
+    /// The end of the block, or an instant in the past.
+    pub(crate) fn until(&self) -> Millis {
+        self.until
+    }
+
+    /// Starts a block on a refusal, unless one is running or the request would have fitted
+    /// without the units that may yet be refunded.
+    pub(crate) fn refuse(&mut self, used: u32, room: u32, length: Millis, now: Millis) {
+        let pending = self.pending.iter().filter(|(mark, _)| *mark > now);
+        let pending = pending.fold(0_u32, |sum, (_, units)| sum.saturating_add(*units));
+        if self.until <= now && used.saturating_sub(pending) > room {
+            self.until = now + length;
+        }
+    }
+
+    pub(crate) fn hold(&mut self, cost: u32, mark: Millis, now: Millis) {
+        self.pending.retain(|(mark, _)| *mark > now);
+        match self.pending.iter_mut().find(|(held, _)| *held == mark) {
+            Some((_, units)) => *units = units.saturating_add(cost),
+            None => self.pending.push((mark, cost)),
+        }
+    }
+
+    pub(crate) fn settle(&mut self, cost: u32, mark: Millis) {
+        if let Some((_, units)) = self.pending.iter_mut().find(|(held, _)| *held == mark) {
+            *units = units.saturating_sub(cost);
+        }
+        self.pending.retain(|(_, units)| *units > 0);
+    }
+
+    pub(crate) fn expires_at(&self) -> Millis {
+        self.pending.iter().map(|(mark, _)| *mark).fold(self.until, Millis::max)
+    }
+}

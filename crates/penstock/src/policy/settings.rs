@@ -1,0 +1,276 @@
+//! A whole validated policy, table by table.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue, Uri};
+
+use super::tier::{OnStoreError, TierSettings};
+use crate::client::AddressSet;
+use crate::route::RoutePattern;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub stacking: Stacking,
+    pub tiers: Vec<TierSettings>,
+    pub exempt: ExemptSettings,
+    pub clients: ClientSettings,
+    pub jwt: Option<JwtSettings>,
+    pub response: ResponseSettings,
+    pub store: StoreSettings,
+    pub server: ServerSettings,
+    pub gateway: GatewaySettings,
+    pub admin: AdminSettings,
+    pub metrics: MetricsSettings,
+    pub log: LogSettings,
+}
+
+/// How a request pays when several tiers apply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stacking {
+    /// It spends in all of them or in none.
+    #[default]
+    AllOrNothing,
+    /// It spends tier by tier up to the first refusal, and earlier tiers stay charged.
+    InOrder,
+}
+
+/// Text that `Debug` never prints.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("<secret>")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ExemptSettings {
+    pub addresses: AddressSet,
+    pub routes: Vec<RoutePattern>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClientSettings {
+    pub deny: AddressSet,
+    pub trusted_proxies: AddressSet,
+    /// 0 where unset.
+    pub trusted_hops: u8,
+    pub address_header: HeaderName,
+    pub ipv6_prefix: u8,
+}
+
+impl Default for ClientSettings {
+    fn default() -> Self {
+        Self {
+            deny: AddressSet::default(),
+            trusted_proxies: AddressSet::default(),
+            trusted_hops: 0,
+            address_header: HeaderName::from_static("x-forwarded-for"),
+            ipv6_prefix: 56,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JwtSettings {
+    pub key: JwtKey,
+    /// JOSE names such as `RS256`. Empty pins the family of the key.
+    pub algorithms: Vec<String>,
+    pub issuer: Vec<String>,
+    pub audience: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JwtKey {
+    Secret(Secret),
+    /// PEM text, already read from its file.
+    PublicKey(String),
+    JwksUrl(Secret),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResponseSettings {
+    pub headers: Vec<Dialect>,
+    pub reset: Option<ResetForm>,
+    pub refusal_body: Option<String>,
+    pub refusal_content_type: HeaderValue,
+    /// Lower-case origins with no trailing slash, or `*`.
+    pub cors_origins: Vec<String>,
+}
+
+impl Default for ResponseSettings {
+    fn default() -> Self {
+        Self {
+            headers: vec![Dialect::XRateLimit, Dialect::Draft8],
+            reset: None,
+            refusal_body: None,
+            refusal_content_type: HeaderValue::from_static("application/json; charset=utf-8"),
+            cors_origins: Vec::new(),
+        }
+    }
+}
+
+/// A family of limit headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// `X-RateLimit-Limit`, `-Remaining` and `-Reset`.
+    XRateLimit,
+    /// `RateLimit-Limit`, `-Remaining`, `-Reset` and `-Policy`.
+    Draft6,
+    /// `RateLimit: limit=60, remaining=59, reset=60` and `RateLimit-Policy`.
+    Draft7,
+    /// `RateLimit` and `RateLimit-Policy` with one item per tier.
+    Draft8,
+}
+
+/// How the `*-Reset` headers name an instant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ResetForm {
+    /// Seconds since 1970.
+    Unix,
+    /// Seconds from now.
+    Seconds,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoreSettings {
+    /// `None` is the memory store.
+    pub url: Option<Secret>,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    pub ca_file: Option<PathBuf>,
+    pub prefix: String,
+    pub timeout: Duration,
+    pub on_error: OnStoreError,
+    pub nodes: u32,
+    pub max_keys: usize,
+}
+
+impl Default for StoreSettings {
+    fn default() -> Self {
+        Self {
+            url: None,
+            username: None,
+            password: None,
+            ca_file: None,
+            prefix: "penstock".to_owned(),
+            timeout: Duration::from_millis(100),
+            on_error: OnStoreError::Local,
+            nodes: 1,
+            max_keys: 1_000_000,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerSettings {
+    pub listen: SocketAddr,
+    /// Empty where no proxy runs.
+    pub upstream: Vec<Uri>,
+    pub upstream_ca_file: Option<PathBuf>,
+    /// `None` is the CPU count.
+    pub workers: Option<usize>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub proxy_protocol: bool,
+    pub header_timeout: Duration,
+    /// How long a request or response body may stall.
+    pub body_timeout: Duration,
+    pub idle_timeout: Duration,
+    pub connect_timeout: Duration,
+    pub upstream_timeout: Duration,
+    pub shutdown_delay: Duration,
+    pub drain_timeout: Duration,
+    pub max_connections: usize,
+    pub max_connections_per_address: usize,
+    /// The most bytes read to find a `body:` key.
+    pub max_keyed_body: usize,
+}
+
+impl Default for ServerSettings {
+    fn default() -> Self {
+        Self {
+            listen: SocketAddr::from(([127, 0, 0, 1], 8080)),
+            upstream: Vec::new(),
+            upstream_ca_file: None,
+            workers: None,
+            tls_cert: None,
+            tls_key: None,
+            proxy_protocol: false,
+            header_timeout: Duration::from_secs(10),
+            body_timeout: Duration::from_secs(60),
+            idle_timeout: Duration::from_secs(75),
+            connect_timeout: Duration::from_secs(5),
+            upstream_timeout: Duration::from_secs(60),
+            shutdown_delay: Duration::ZERO,
+            drain_timeout: Duration::from_secs(25),
+            max_connections: 100_000,
+            max_connections_per_address: 10_000,
+            max_keyed_body: 64 * 1024,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GatewaySettings {
+    pub listen: Option<SocketAddr>,
+    pub callers: AddressSet,
+}
+
+impl Default for GatewaySettings {
+    fn default() -> Self {
+        Self { listen: None, callers: AddressSet::loopback() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AdminSettings {
+    pub listen: Option<SocketAddr>,
+    pub token: Option<Secret>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MetricsSettings {
+    pub prefix: String,
+    pub routes: Vec<RoutePattern>,
+}
+
+impl Default for MetricsSettings {
+    fn default() -> Self {
+        Self { prefix: "penstock".to_owned(), routes: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogSettings {
+    pub format: LogFormat,
+    pub level: tracing::Level,
+    pub access: AccessLog,
+}
+
+impl Default for LogSettings {
+    fn default() -> Self {
+        Self { format: LogFormat::Text, level: tracing::Level::INFO, access: AccessLog::Off }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessLog {
+    Off,
+    /// Every request, but only a few refusals a second.
+    Sampled,
+    All,
+}

@@ -1,0 +1,251 @@
+//! One validated `[[tier]]`.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+
+use crate::client::{KeyId, KeyPart, KeySpec};
+use crate::route::{HostPattern, RoutePattern};
+use crate::time::Millis;
+
+/// A tier as the limiter enforces it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TierSettings {
+    pub name: String,
+    pub description: Option<String>,
+    pub limit: Limit,
+    /// One second for `concurrency`, where it only sets how long a refused client waits.
+    pub window: Window,
+    pub algorithm: Algorithm,
+    pub burst: Option<u32>,
+    /// Empty means every request.
+    pub routes: Vec<RoutePattern>,
+    pub except: Vec<RoutePattern>,
+    /// Empty means any host.
+    pub hosts: Vec<HostPattern>,
+    pub fallback: bool,
+    pub manual: bool,
+    pub key: KeySpec,
+    pub on_missing_key: OnMissingKey,
+    pub costs: Vec<(RoutePattern, u32)>,
+    pub count: Count,
+    pub block_for: Option<Millis>,
+    pub shadow: bool,
+    pub plan_from: Option<KeyPart>,
+    pub plans: BTreeMap<String, Limit>,
+    pub key_overrides: BTreeMap<KeyId, Limit>,
+    /// Matched against the client's address whatever the tier's key; the longest prefix wins.
+    pub address_overrides: Vec<(IpNet, Limit)>,
+    /// Already defaulted to `store.on_error`.
+    pub on_store_error: OnStoreError,
+    pub refusal_body: Option<String>,
+}
+
+impl TierSettings {
+    /// A tier with every optional key at its default.
+    pub fn new(name: impl Into<String>, limit: Limit, window: Window) -> Self {
+        Self {
+            name: name.into(),
+            description: None,
+            limit,
+            window,
+            algorithm: Algorithm::FixedWindow,
+            burst: None,
+            routes: Vec::new(),
+            except: Vec::new(),
+            hosts: Vec::new(),
+            fallback: false,
+            manual: false,
+            key: KeySpec::address(),
+            on_missing_key: OnMissingKey::Ip,
+            costs: Vec::new(),
+            count: Count::All,
+            block_for: None,
+            shadow: false,
+            plan_from: None,
+            plans: BTreeMap::new(),
+            key_overrides: BTreeMap::new(),
+            address_overrides: Vec::new(),
+            on_store_error: OnStoreError::Local,
+            refusal_body: None,
+        }
+    }
+
+    /// Whether a request that this tier selects is thereby out of the `fallback` tiers.
+    pub fn displaces_fallback(&self) -> bool {
+        !self.routes.is_empty() && !self.fallback && !self.shadow && !self.awaits_response()
+    }
+
+    /// Whether the tier must learn how or when a request ended.
+    pub fn awaits_response(&self) -> bool {
+        self.algorithm == Algorithm::Concurrency || self.count != Count::All
+    }
+
+    /// The units a key may spend at once under `limit`: the burst keeps its ratio to the limit.
+    pub fn capacity(&self, limit: u32) -> u32 {
+        match (self.burst, self.limit) {
+            _ if limit == 0 => 0,
+            (Some(burst), Limit::Units(base @ 1..)) => {
+                let scaled = u64::from(burst) * u64::from(limit) / u64::from(base);
+                u32::try_from(scaled).unwrap_or(u32::MAX).max(1)
+            }
+            (Some(burst), _) => burst,
+            (None, _) => limit,
+        }
+    }
+
+    /// Whether both stores can count `limit` exactly. Redis scripts compute in doubles.
+    pub fn counts_exactly(&self, limit: u32) -> bool {
+        self.algorithm != Algorithm::TokenBucket || self.capacity(limit) <= self.largest_burst()
+    }
+
+    /// The largest token-bucket capacity that [`Self::counts_exactly`] admits.
+    pub fn largest_burst(&self) -> u32 {
+        u32::try_from((1 << 52) / self.window.nominal().max(1)).unwrap_or(u32::MAX)
+    }
+
+    /// What must stay the same for a reload to keep this tier's counters.
+    pub fn counter_shape(&self) -> String {
+        format!("{} {} {}", self.algorithm.name(), self.window.code(), self.key)
+    }
+}
+
+/// How many units a key may spend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Limit {
+    /// This many per window. 0 refuses everything.
+    Units(u32),
+    /// The tier neither counts nor refuses.
+    Unlimited,
+}
+
+impl Limit {
+    /// The number of units, or `None` where there is no limit.
+    pub fn units(self) -> Option<u32> {
+        match self {
+            Self::Units(units) => Some(units),
+            Self::Unlimited => None,
+        }
+    }
+}
+
+impl From<u32> for Limit {
+    fn from(units: u32) -> Self {
+        Self::Units(units)
+    }
+}
+
+/// The span that a limit applies to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Window {
+    Span(Millis),
+    CalendarDay,
+    CalendarMonth,
+}
+
+impl Window {
+    const DAY: Millis = 86_400_000;
+
+    /// The length to show where one figure must stand for every window: a month is 30 days.
+    pub fn nominal(self) -> Millis {
+        match self {
+            Self::Span(length) => length,
+            Self::CalendarDay => Self::DAY,
+            Self::CalendarMonth => 30 * Self::DAY,
+        }
+    }
+
+    /// How long a window lasts that opens at the Unix time `unix`.
+    #[inline]
+    pub fn length_from(self, unix: Millis) -> Millis {
+        match self {
+            Self::Span(length) => length,
+            Self::CalendarDay => Self::DAY - unix % Self::DAY,
+            Self::CalendarMonth => Self::rest_of_month(unix),
+        }
+    }
+
+    fn rest_of_month(unix: Millis) -> Millis {
+        let today = jiff::Timestamp::from_millisecond(unix.cast_signed()).unwrap_or_default();
+        let today = jiff::tz::Offset::UTC.to_datetime(today).date();
+        let whole_days = Millis::from((today.days_in_month() - today.day()).unsigned_abs());
+        whole_days * Self::DAY + Self::CalendarDay.length_from(unix)
+    }
+
+    /// Part of the stored format: milliseconds, `day` or `month`.
+    pub fn code(self) -> String {
+        match self {
+            Self::Span(length) => length.to_string(),
+            Self::CalendarDay => "day".to_owned(),
+            Self::CalendarMonth => "month".to_owned(),
+        }
+    }
+}
+
+/// How a tier counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// The window opens at a key's first request, and all units come back when it ends.
+    FixedWindow,
+    /// No span of one window ever holds more than the limit.
+    SlidingWindow,
+    /// The limit per window sustained, and the burst at once.
+    TokenBucket,
+    /// At most the limit in flight.
+    Concurrency,
+}
+
+impl Algorithm {
+    /// The spelling in a policy file.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::FixedWindow => "fixed-window",
+            Self::SlidingWindow => "sliding-window",
+            Self::TokenBucket => "token-bucket",
+            Self::Concurrency => "concurrency",
+        }
+    }
+}
+
+/// What a tier does with a request that lacks a part of its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnMissingKey {
+    /// Count it by its address, apart from every real key.
+    Ip,
+    /// Leave it out of this tier.
+    Skip,
+    /// Answer 400.
+    Refuse,
+}
+
+/// What a tier does while the shared store can't be reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnStoreError {
+    /// Count in this process, at this node's share of the limit.
+    Local,
+    /// Let every request pass.
+    Allow,
+    /// Answer 503.
+    Refuse,
+}
+
+/// Which responses keep their charge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Count {
+    All,
+    /// Inclusive ranges of status codes.
+    Statuses(Vec<(u16, u16)>),
+}
+
+impl Count {
+    pub fn includes(&self, status: u16) -> bool {
+        match self {
+            Self::All => true,
+            Self::Statuses(ranges) => ranges.iter().any(|&(low, high)| (low..=high).contains(&status)),
+        }
+    }
+}
