@@ -1,0 +1,196 @@
+//! From a key's parts and their values to the id that stores know it by.
+//!
+//! How ids are made is part of the stored format.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use ipnet::IpNet;
+use sha2::{Digest, Sha256};
+
+use super::{KeyPart, Source};
+
+const MAX_PARTS: usize = 8;
+/// A longer key is shown as its id.
+const MAX_SHOWN: usize = 200;
+
+/// The first 96 bits of a SHA-256 over a key's parts and values. An address that fits is held
+/// as it is, behind a marker, which spares the commonest key the hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KeyId([u8; 12]);
+
+impl KeyId {
+    /// The key of an address: an IPv6 one counts as its network of `ipv6_prefix` bits.
+    #[inline]
+    pub fn of_address(address: IpAddr, ipv6_prefix: u8) -> Self {
+        let (marker, bits) = match address.to_canonical() {
+            IpAddr::V4(address) => ([0, 0, 4, 32], u64::from(address.to_bits())),
+            IpAddr::V6(address) => {
+                let host_bits = u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0);
+                let network = address.to_bits() & !host_bits;
+                if ipv6_prefix > 64 {
+                    return Self::digest([(&Source::Ip, &network.to_be_bytes()[..])]);
+                }
+                ([0, 0, 6, ipv6_prefix], (network >> 64) as u64)
+            }
+        };
+        let mut id = [0; 12];
+        id[..4].copy_from_slice(&marker);
+        id[4..].copy_from_slice(&bits.to_be_bytes());
+        Self(id)
+    }
+
+    /// Every piece is preceded by its length, so no two lists of parts give the same input.
+    fn digest<'a>(parts: impl IntoIterator<Item = (&'a Source, &'a [u8])>) -> Self {
+        let mut hasher = Sha256::new();
+        for (source, value) in parts {
+            let (kind, name) = source.spelling();
+            for piece in [kind.as_bytes(), name.as_bytes(), value] {
+                hasher.update((piece.len() as u32).to_be_bytes());
+                hasher.update(piece);
+            }
+        }
+        let mut id = [0; 12];
+        id.copy_from_slice(&hasher.finalize()[..12]);
+        Self(id)
+    }
+
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8; 12] {
+        &self.0
+    }
+}
+
+impl fmt::Display for KeyId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&hex::encode(self.0))
+    }
+}
+
+impl FromStr for KeyId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut id = [0; 12];
+        hex::decode_to_slice(text, &mut id).map_err(|_| "an id is 24 hexadecimal digits")?;
+        Ok(Self(id))
+    }
+}
+
+/// A tier's `key`. The parts are kept sorted, so their order in the policy doesn't matter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeySpec(Vec<KeyPart>);
+
+impl KeySpec {
+    pub fn new(mut parts: Vec<KeyPart>) -> Result<Self, String> {
+        parts.sort_by(|a, b| a.source.spelling().cmp(&b.source.spelling()));
+        if parts.is_empty() || parts.len() > MAX_PARTS {
+            return Err(format!("a key has from 1 to {MAX_PARTS} parts"));
+        }
+        match parts.windows(2).find(|pair| pair[0].source == pair[1].source) {
+            Some(pair) => Err(format!("`{}` is in the key twice", pair[0].source)),
+            None => Ok(Self(parts)),
+        }
+    }
+
+    /// `key = "ip"`.
+    pub fn address() -> Self {
+        Self(vec![KeyPart { source: Source::Ip, lower: false }])
+    }
+
+    pub fn parts(&self) -> &[KeyPart] {
+        &self.0
+    }
+
+    #[inline]
+    pub fn is_address(&self) -> bool {
+        matches!(self.0[..], [KeyPart { source: Source::Ip, .. }])
+    }
+
+    /// The parts that say who sent a request, where the key also has some that say where to.
+    /// Bans, plans and overrides for that owner hold on all its routes.
+    pub(crate) fn owner(&self) -> Option<Self> {
+        let parts: Vec<KeyPart> = self.0.iter().filter(|part| !part.is_place()).cloned().collect();
+        (!parts.is_empty() && parts.len() < self.0.len()).then_some(Self(parts))
+    }
+
+    /// `values` has one finished value for each part.
+    pub(super) fn id(&self, values: &[Cow<'_, [u8]>]) -> KeyId {
+        KeyId::digest(self.0.iter().zip(values).map(|(part, value)| (&part.source, &**value)))
+    }
+
+    pub(super) fn key(&self, values: &[Cow<'_, [u8]>]) -> Key {
+        let name = self.written(values).map_or(KeyName::Id, |text| KeyName::Text(text.into()));
+        Key { id: self.id(values), name }
+    }
+
+    /// The key as an operator would write it, if that is safe to show and reads back the same.
+    pub(super) fn written(&self, values: &[Cow<'_, [u8]>]) -> Option<String> {
+        let mut text = String::new();
+        for (part, value) in self.0.iter().zip(values) {
+            if part.is_secret() || text.len() + value.len() > MAX_SHOWN {
+                return None;
+            }
+            let value = str::from_utf8(value).ok().filter(|value| value.trim() == *value)?;
+            if value.contains(|c: char| c == '&' || c.is_control()) {
+                return None;
+            }
+            let (kind, name) = part.source.spelling();
+            let mark = |mark, needed: &str| if needed.is_empty() { "" } else { mark };
+            text.extend([mark("&", &text), kind, mark(":", name), name, mark("=", value), value]);
+        }
+        Some(text)
+    }
+}
+
+impl fmt::Display for KeySpec {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts: Vec<String> = self.0.iter().map(KeyPart::to_string).collect();
+        formatter.write_str(&parts.join(", "))
+    }
+}
+
+/// Whom a request is counted as in one tier.
+#[derive(Clone, Debug)]
+pub(crate) struct Key {
+    pub id: KeyId,
+    pub name: KeyName,
+}
+
+/// How a key may be shown.
+#[derive(Clone, Debug)]
+pub(crate) enum KeyName {
+    Address { address: IpAddr, ipv6_prefix: u8 },
+    Text(Box<str>),
+    Id,
+}
+
+impl Key {
+    #[inline]
+    pub(crate) fn of_address(address: IpAddr, ipv6_prefix: u8) -> Self {
+        let name = KeyName::Address { address, ipv6_prefix };
+        Self { id: KeyId::of_address(address, ipv6_prefix), name }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            &KeyName::Address { address, ipv6_prefix } => {
+                formatter.write_str(&counted_address(address, ipv6_prefix))
+            }
+            KeyName::Text(text) => formatter.write_str(text),
+            KeyName::Id => write!(formatter, "id:{}", self.id),
+        }
+    }
+}
+
+/// An IPv4 address, or the network that an IPv6 one is counted in.
+pub(super) fn counted_address(address: IpAddr, ipv6_prefix: u8) -> String {
+    match (address.to_canonical(), IpNet::new(address, ipv6_prefix)) {
+        (IpAddr::V6(_), Ok(network)) => network.trunc().to_string(),
+        (address, _) => address.to_string(),
+    }
+}

@@ -1,0 +1,24 @@
+//! Who sent a request: its address, and the keys that tiers count it under.
+
+mod address;
+pub mod body;
+mod forwarded;
+mod incoming;
+#[cfg(feature = "jwt")]
+pub mod jwt;
+mod key;
+mod network;
+mod part;
+#[cfg(test)]
+mod tests;
+mod values;
+mod written;
+
+pub use address::{Client, Peer, parse_address};
+pub use incoming::{Attrs, Incoming};
+pub use key::{KeyId, KeySpec};
+pub(crate) use key::{Key, KeyName};
+pub use network::{AddressMap, AddressSet, parse_network};
+pub use part::{KeyPart, Source};
+pub(crate) use values::{BadPart, Claims, Values, bearer};
+pub use written::WrittenKey;

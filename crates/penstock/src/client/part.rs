@@ -1,0 +1,111 @@
+//! One part of a tier's `key`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use http::HeaderName;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyPart {
+    pub source: Source,
+    /// Whether the value is trimmed and put in lower case.
+    pub lower: bool,
+}
+
+/// Where in a request a part's value is found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Ip,
+    All,
+    Route,
+    Bearer,
+    Header(HeaderName),
+    Query(String),
+    Cookie(String),
+    Param(String),
+    Jwt(String),
+    Body(String),
+    Attr(String),
+}
+
+impl Source {
+    /// The words before and after the colon.
+    pub(super) fn spelling(&self) -> (&'static str, &str) {
+        match self {
+            Self::Ip => ("ip", ""),
+            Self::All => ("all", ""),
+            Self::Route => ("route", ""),
+            Self::Bearer => ("bearer", ""),
+            Self::Header(name) => ("header", name.as_str()),
+            Self::Query(name) => ("query", name),
+            Self::Cookie(name) => ("cookie", name),
+            Self::Param(name) => ("param", name),
+            Self::Jwt(name) => ("jwt", name),
+            Self::Body(name) => ("body", name),
+            Self::Attr(name) => ("attr", name),
+        }
+    }
+}
+
+impl KeyPart {
+    /// Whether its values may be credentials, which are only ever shown as ids.
+    pub fn is_secret(&self) -> bool {
+        use Source::{Bearer, Cookie, Header, Query};
+        matches!(self.source, Bearer | Header(_) | Query(_) | Cookie(_))
+    }
+
+    /// Whether it says where a request went, not who sent it.
+    pub(super) fn is_place(&self) -> bool {
+        matches!(self.source, Source::Route | Source::Param(_))
+    }
+}
+
+const PARTS: &str = "a key part is `ip`, `all`, `route`, `bearer`, `header:NAME`, `query:NAME`, \
+    `cookie:NAME`, `param:NAME`, `jwt:CLAIM`, `body:FIELD` or `attr:NAME`, and may end in `|lower`";
+
+impl FromStr for KeyPart {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (text, lower) = match text.split_once('|') {
+            Some((text, suffix)) if suffix.trim().eq_ignore_ascii_case("lower") => (text, true),
+            Some(_) => return Err("the only suffix of a key part is `|lower`".to_owned()),
+            None => (text, false),
+        };
+        let (kind, name) = text.split_once(':').unwrap_or((text, ""));
+        let name = name.trim().to_owned();
+        let source = match (kind.trim().to_ascii_lowercase().as_str(), name.is_empty()) {
+            ("ip", true) => Source::Ip,
+            ("all", true) => Source::All,
+            ("route", true) => Source::Route,
+            ("bearer", true) => Source::Bearer,
+            ("header", false) => Source::Header(
+                name.parse().map_err(|_| "what follows `header:` is not a header's name")?,
+            ),
+            ("query", false) => Source::Query(name),
+            ("cookie", false) => Source::Cookie(name),
+            ("param", false) => Source::Param(name),
+            ("jwt", false) => Source::Jwt(name),
+            ("body", false) => Source::Body(name),
+            ("attr", false) => Source::Attr(name),
+            _ => return Err(PARTS.to_owned()),
+        };
+        let lower = lower && !matches!(source, Source::Ip | Source::All | Source::Route);
+        Ok(Self { source, lower })
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.spelling() {
+            (kind, "") => formatter.write_str(kind),
+            (kind, name) => write!(formatter, "{kind}:{name}"),
+        }
+    }
+}
+
+impl fmt::Display for KeyPart {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.source, if self.lower { "|lower" } else { "" })
+    }
+}

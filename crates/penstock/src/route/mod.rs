@@ -1,0 +1,17 @@
+//! Route patterns, the ways a path can be read, and the trie that matches one against the other.
+
+mod host;
+mod pattern;
+mod readings;
+mod segment;
+mod target;
+#[cfg(test)]
+mod tests;
+mod trie;
+
+pub use host::HostPattern;
+pub(crate) use host::bare_host;
+pub use pattern::RoutePattern;
+pub use readings::{TooAmbiguous, other_readings};
+pub(crate) use target::Target;
+pub(crate) use trie::Trie;

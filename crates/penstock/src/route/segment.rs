@@ -1,0 +1,42 @@
+//! A path's segments, and the form in which they are compared.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
+/// The segments of `path`. One trailing slash adds none.
+#[derive(Clone, Copy)]
+pub(super) struct Segments<'a>(&'a str);
+
+impl<'a> Segments<'a> {
+    #[inline]
+    pub(super) fn of(path: &'a str) -> Self {
+        Self(path.strip_prefix('/').unwrap_or(path))
+    }
+}
+
+impl<'a> Iterator for Segments<'a> {
+    type Item = &'a str;
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a str> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let (segment, rest) = match self.0.bytes().position(|byte| byte == b'/') {
+            Some(slash) => (&self.0[..slash], &self.0[slash + 1..]),
+            None => (self.0, ""),
+        };
+        self.0 = rest;
+        Some(segment)
+    }
+}
+
+/// Percent-decoded and in lower case.
+#[inline]
+pub(super) fn folded(segment: &str) -> Cow<'_, str> {
+    if segment.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase() && byte != b'%') {
+        return Cow::Borrowed(segment);
+    }
+    Cow::Owned(percent_decode_str(segment).decode_utf8_lossy().to_lowercase())
+}
