@@ -1,0 +1,22 @@
+//! Starts real servers on free loopback ports for Penstock's tests and benchmarks.
+//!
+//! Everything here blocks, panics with the cause when it fails, and cleans up on drop.
+
+mod certificates;
+mod client;
+mod penstock;
+mod port;
+mod process;
+mod tool;
+mod upstream;
+mod wait;
+mod wire;
+
+pub use certificates::{Authority, Certificate};
+pub use client::{Connection, Request, Response};
+pub use penstock::{Launch, Penstock, penstock};
+pub use port::{free_address, free_port};
+pub use process::{Output, Process, Signal, run};
+pub use tool::{node, python, repository, tool, tool_path};
+pub use upstream::{Received, Reply, Upstream};
+pub use wait::{PATIENCE, wait_for, wait_until};
