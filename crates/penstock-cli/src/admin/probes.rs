@@ -1,0 +1,37 @@
+//! The routes that need no token: what an orchestrator and Prometheus ask.
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use penstock::internal::{self, Exposition};
+use serde_json::json;
+
+use super::Node;
+
+pub(super) async fn alive() -> &'static str {
+    "ok\n"
+}
+
+/// An outage of the store fails no probe: it hits every node, and each tier has its own answer.
+pub(super) async fn ready(State(node): State<Node>) -> impl IntoResponse {
+    let shared = internal::store_stats(&node.limiter).shared;
+    let store = json!({
+        "kind": if shared.is_some() { "redis" } else { "memory" },
+        "up": shared.is_none_or(|shared| shared.up),
+    });
+    let (code, status) = if node.health.is_draining() {
+        (StatusCode::SERVICE_UNAVAILABLE, "draining")
+    } else {
+        (StatusCode::OK, "ready")
+    };
+    (code, Json(json!({ "status": status, "store": store })))
+}
+
+pub(super) async fn metrics(State(node): State<Node>) -> impl IntoResponse {
+    let policy = internal::current(&node.limiter);
+    let mut own = Exposition::new(&internal::settings(&policy).metrics.prefix);
+    node.health.write_metrics(&mut own);
+    ([(CONTENT_TYPE, Exposition::CONTENT_TYPE)], node.limiter.metrics() + &own.finish())
+}

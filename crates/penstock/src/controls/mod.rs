@@ -1,0 +1,140 @@
+//! Bans, overrides and plans set at run time, as one immutable snapshot.
+//!
+//! Requests only read it. A change clones it, which shares nearly all of it, and swaps the clone in.
+
+mod control;
+mod ledger;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+pub(crate) use self::control::{Change, Slot};
+pub use self::control::{Control, Effect, Kind, Subject};
+pub(crate) use self::ledger::Ledger;
+#[cfg(feature = "redis")]
+pub(crate) use self::ledger::Position;
+use self::table::Table;
+use crate::client::KeyId;
+use crate::policy::Limit;
+use crate::time::Millis;
+
+#[derive(Clone, Default)]
+pub(crate) struct Controls {
+    bans: Table,
+    /// By tier name. No table here is empty.
+    overrides: BTreeMap<String, Table>,
+    plans: Table,
+}
+
+impl Controls {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bans.len() == 0 && self.plans.len() == 0 && self.overrides.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_key_bans(&self) -> bool {
+        self.bans.has_keys()
+    }
+
+    #[inline]
+    pub(crate) fn bans_address(&self, address: IpAddr, unix: Millis) -> bool {
+        self.bans.covering(address, unix).is_some()
+    }
+
+    #[inline]
+    pub(crate) fn bans_key(&self, key: KeyId, unix: Millis) -> bool {
+        self.bans.first_of(&[key], unix).is_some()
+    }
+
+    /// The override of the first of `keys` that has one, else of the longest prefix of `address`.
+    pub(crate) fn override_for(
+        &self,
+        tier: &str,
+        keys: &[KeyId],
+        address: Option<IpAddr>,
+        unix: Millis,
+    ) -> Option<Limit> {
+        match self.overrides.get(tier)?.matching(keys, address, unix)?.effect {
+            Effect::Override { limit, .. } => Some(limit),
+            _ => None,
+        }
+    }
+
+    /// The plan of the first of `keys` that has one.
+    pub(crate) fn plan_of(&self, keys: &[KeyId], unix: Millis) -> Option<&str> {
+        match &self.plans.first_of(keys, unix)?.effect {
+            Effect::Plan(plan) => Some(plan),
+            _ => None,
+        }
+    }
+
+    /// The control of this kind that holds for a client with these keys and this address.
+    pub(crate) fn matching(
+        &self,
+        kind: &Kind,
+        keys: &[KeyId],
+        address: Option<IpAddr>,
+        unix: Millis,
+    ) -> Option<&Control> {
+        self.table(kind)?.matching(keys, address, unix)
+    }
+
+    pub(crate) fn get(&self, slot: &Slot, unix: Millis) -> Option<&Control> {
+        self.table(&slot.kind)?.get(slot.subject, unix)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.tables().map(Table::len).sum()
+    }
+
+    /// Every control in force, in no order.
+    pub(crate) fn iter(&self, unix: Millis) -> impl Iterator<Item = &Control> {
+        self.tables().flat_map(Table::iter).filter(move |control| control.holds_at(unix))
+    }
+
+    pub(crate) fn apply(&mut self, change: Change) {
+        match change {
+            Change::Put(control) => self.table_mut(control.effect.kind()).insert(control),
+            Change::Remove(slot) => {
+                self.table_mut(slot.kind).remove(slot.subject);
+                self.overrides.retain(|_, table| table.len() > 0);
+            }
+        }
+    }
+
+    /// Drops the controls that have ended, and says whether there were any.
+    pub(crate) fn drop_ended(&mut self, unix: Millis) -> bool {
+        let before = self.len();
+        self.bans.drop_ended(unix);
+        self.plans.drop_ended(unix);
+        self.overrides.retain(|_, table| {
+            table.drop_ended(unix);
+            table.len() > 0
+        });
+        self.len() < before
+    }
+
+    fn tables(&self) -> impl Iterator<Item = &Table> {
+        [&self.bans, &self.plans].into_iter().chain(self.overrides.values())
+    }
+
+    fn table(&self, kind: &Kind) -> Option<&Table> {
+        match kind {
+            Kind::Ban => Some(&self.bans),
+            Kind::Override { tier } => self.overrides.get(tier),
+            Kind::Plan => Some(&self.plans),
+        }
+    }
+
+    fn table_mut(&mut self, kind: Kind) -> &mut Table {
+        match kind {
+            Kind::Ban => &mut self.bans,
+            Kind::Override { tier } => self.overrides.entry(tier).or_default(),
+            Kind::Plan => &mut self.plans,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Controls of one kind, in shards that a clone shares until it changes them.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
+use ipnet::IpNet;
+
+use super::control::{Control, Subject};
+use crate::client::KeyId;
+use crate::time::Millis;
+
+/// A change copies this many pointers, and the pointers of one shard.
+const SHARDS: usize = 512;
+
+#[derive(Clone, Default)]
+pub(super) struct Table {
+    /// Empty until the first insertion.
+    shards: Arc<Vec<Arc<Shard>>>,
+    hasher: RandomState,
+    keys: usize,
+    networks: usize,
+    /// How many networks there are of each (is IPv6, prefix length): a look-up tries only these.
+    prefixes: BTreeMap<(bool, u8), usize>,
+}
+
+#[derive(Clone, Default)]
+struct Shard {
+    controls: HashMap<Subject, Arc<Control>>,
+    /// Nothing here ends sooner.
+    first_end: Option<Millis>,
+}
+
+impl Table {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.keys + self.networks
+    }
+
+    #[inline]
+    pub(super) fn has_keys(&self) -> bool {
+        self.keys > 0
+    }
+
+    pub(super) fn get(&self, subject: Subject, unix: Millis) -> Option<&Control> {
+        let control = self.shards.get(self.shard_of(subject))?.controls.get(&subject)?;
+        control.holds_at(unix).then_some(control)
+    }
+
+    #[inline]
+    pub(super) fn first_of(&self, keys: &[KeyId], unix: Millis) -> Option<&Control> {
+        if !self.has_keys() {
+            return None;
+        }
+        keys.iter().find_map(|&key| self.get(Subject::Key(key), unix))
+    }
+
+    /// The control of the longest prefix of `address`.
+    #[inline]
+    pub(super) fn covering(&self, address: IpAddr, unix: Millis) -> Option<&Control> {
+        let lengths = self.prefixes.keys().rev().filter(|(is_v6, _)| *is_v6 == address.is_ipv6());
+        lengths
+            .filter_map(|&(_, length)| IpNet::new(address, length).ok())
+            .find_map(|network| self.get(Subject::Network(network.trunc()), unix))
+    }
+
+    pub(super) fn matching(
+        &self,
+        keys: &[KeyId],
+        address: Option<IpAddr>,
+        unix: Millis,
+    ) -> Option<&Control> {
+        self.first_of(keys, unix).or_else(|| self.covering(address?, unix))
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Control> {
+        self.shards.iter().flat_map(|shard| shard.controls.values()).map(Arc::as_ref)
+    }
+
+    pub(super) fn insert(&mut self, control: Control) {
+        let subject = control.subject;
+        let shard = self.shard_mut(self.shard_of(subject));
+        shard.first_end = shard.first_end.into_iter().chain(control.until).min();
+        if shard.controls.insert(subject, Arc::new(control)).is_none() {
+            self.recount(subject, 1);
+        }
+    }
+
+    pub(super) fn remove(&mut self, subject: Subject) {
+        if self.shard_mut(self.shard_of(subject)).controls.remove(&subject).is_some() {
+            self.recount(subject, -1);
+        }
+    }
+
+    pub(super) fn drop_ended(&mut self, unix: Millis) {
+        for index in 0..self.shards.len() {
+            if self.shards[index].first_end.is_none_or(|end| unix < end) {
+                continue;
+            }
+            let shard = self.shard_mut(index);
+            let ended: Vec<_> = shard.controls.extract_if(|_, it| !it.holds_at(unix)).collect();
+            shard.first_end = shard.controls.values().filter_map(|control| control.until).min();
+            for (subject, _) in ended {
+                self.recount(subject, -1);
+            }
+        }
+    }
+
+    fn shard_of(&self, subject: Subject) -> usize {
+        self.hasher.hash_one(subject) as usize % SHARDS
+    }
+
+    fn shard_mut(&mut self, index: usize) -> &mut Shard {
+        let shards = Arc::make_mut(&mut self.shards);
+        shards.resize_with(SHARDS, Arc::default);
+        Arc::make_mut(&mut shards[index])
+    }
+
+    fn recount(&mut self, subject: Subject, by: isize) {
+        let Subject::Network(network) = subject else {
+            self.keys = self.keys.saturating_add_signed(by);
+            return;
+        };
+        self.networks = self.networks.saturating_add_signed(by);
+        let prefix = (network.addr().is_ipv6(), network.prefix_len());
+        let count = self.prefixes.entry(prefix).or_default();
+        *count = count.saturating_add_signed(by);
+        if *count == 0 {
+            self.prefixes.remove(&prefix);
+        }
+    }
+}
+
+#[cfg(test)]
+impl Table {
+    pub(super) fn entries_not_shared_with(&self, other: &Self) -> usize {
+        let pairs = self.shards.iter().zip(other.shards.iter());
+        pairs
+            .filter(|(ours, theirs)| !Arc::ptr_eq(ours, theirs))
+            .map(|(it, _)| it.controls.len())
+            .sum()
+    }
+}

@@ -1,0 +1,5 @@
+//! For the admin listener.
+
+pub use crate::controls::{Control, Effect, Kind, Subject};
+pub use crate::metrics::{Exposition, MetricKind, Tally, TopKey, TopKeys, Totals};
+pub use crate::operations::store_stats;

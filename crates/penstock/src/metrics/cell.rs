@@ -1,0 +1,46 @@
+//! Numbers that one thread writes and any thread reads.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use thread_local::ThreadLocal;
+
+/// With a single writer, a plain load and store lose nothing and need no locked instruction.
+#[derive(Default)]
+pub(super) struct Cell(AtomicU64);
+
+impl Cell {
+    #[inline]
+    pub(super) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn increment(&self) {
+        self.set(self.get().wrapping_add(1));
+    }
+}
+
+/// Keeps two threads' cells off one cache line, and off the pair that a CPU fetches together.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Padded<T>(pub T);
+
+/// `N` counters. A thread that ends leaves its cells, counts and all, to the next that starts.
+#[derive(Default)]
+pub(super) struct Counters<const N: usize>(ThreadLocal<Padded<[Cell; N]>>);
+
+impl<const N: usize> Counters<N> {
+    #[inline]
+    pub(super) fn increment(&self, index: usize) {
+        self.0.get_or(|| Padded(std::array::from_fn(|_| Cell::default()))).0[index].increment();
+    }
+
+    pub(super) fn sum(&self) -> [u64; N] {
+        std::array::from_fn(|index| self.0.iter().map(|cells| cells.0[index].get()).sum())
+    }
+}

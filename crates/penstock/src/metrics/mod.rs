@@ -1,0 +1,128 @@
+//! What the limiter counts about itself.
+//!
+//! Each thread writes cells of its own and a scrape adds them up, so requests never contend.
+
+mod cell;
+mod exposition;
+mod route;
+mod sampler;
+#[cfg(test)]
+mod tests;
+mod tier;
+mod top_keys;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use self::cell::Counters;
+pub use self::exposition::{Exposition, MetricKind};
+pub(crate) use self::route::RouteMetrics;
+pub(crate) use self::tier::TierMetrics;
+pub use self::tier::{Tally, Totals};
+pub use self::top_keys::{TopKey, TopKeys};
+use crate::store::StoreStats;
+
+/// Something that happened to a request outside any tier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Event {
+    Denied,
+    Banned,
+    Exempt,
+    BadKey,
+    UntrustedForwardingHeader,
+    FewPrivatePeers,
+}
+
+/// Every metric of one limiter. It outlives reloads.
+#[derive(Default)]
+pub(crate) struct Metrics {
+    tiers: Mutex<BTreeMap<String, Arc<TierMetrics>>>,
+    routes: Mutex<BTreeMap<String, Arc<RouteMetrics>>>,
+    events: Counters<{ Event::FewPrivatePeers as usize + 1 }>,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn tier(&self, name: &str) -> Arc<TierMetrics> {
+        Arc::clone(self.tiers.lock().entry(name.to_owned()).or_default())
+    }
+
+    /// `path` becomes a label, so it must come from the policy and never from a request.
+    pub(crate) fn route(&self, path: &str) -> Arc<RouteMetrics> {
+        Arc::clone(self.routes.lock().entry(path.to_owned()).or_default())
+    }
+
+    #[inline]
+    pub(crate) fn event(&self, event: Event) {
+        self.events.increment(event as usize);
+    }
+
+    /// Everything, in the Prometheus text format.
+    pub(crate) fn render(&self, prefix: &str, store: &StoreStats) -> String {
+        let mut out = Exposition::new(prefix);
+        self.write_decisions(&mut out);
+        self.write_durations(&mut out);
+        self.write_events(&mut out);
+        write_store(&mut out, store);
+        out.finish()
+    }
+
+    fn write_decisions(&self, out: &mut Exposition) {
+        let help = "Requests that each tier ruled on, by what it said.";
+        out.family("decisions_total", MetricKind::Counter, help);
+        for (name, tier) in self.tiers.lock().iter() {
+            let totals = tier.totals();
+            for tally in Tally::ALL {
+                out.sample(&[("tier", name), ("outcome", tally.name())], totals.of(tally));
+            }
+        }
+    }
+
+    fn write_durations(&self, out: &mut Exposition) {
+        let help = "Time from a request's arrival to its response head.";
+        out.family("http_request_duration_seconds", MetricKind::Histogram, help);
+        for (path, route) in self.routes.lock().iter() {
+            route.write(path, out);
+        }
+    }
+
+    fn write_events(&self, out: &mut Exposition) {
+        let counts = self.events.sum();
+        let help = "Requests that were settled before any tier counted them.";
+        out.family("screened_requests_total", MetricKind::Counter, help);
+        for (reason, event) in [
+            ("denied", Event::Denied),
+            ("banned", Event::Banned),
+            ("exempt", Event::Exempt),
+            ("bad_key", Event::BadKey),
+        ] {
+            out.sample(&[("reason", reason)], counts[event as usize]);
+        }
+        let help = "Signs that many clients share one counter because no proxy is trusted.";
+        out.family("address_warnings_total", MetricKind::Counter, help);
+        for (reason, event) in [
+            ("untrusted_forwarding_header", Event::UntrustedForwardingHeader),
+            ("few_private_peers", Event::FewPrivatePeers),
+        ] {
+            out.sample(&[("reason", reason)], counts[event as usize]);
+        }
+    }
+}
+
+fn write_store(out: &mut Exposition, store: &StoreStats) {
+    out.gauge("memory_keys", "Counters held in this process.", store.keys as u64);
+    out.gauge("memory_max_keys", "The cap on counters in this process.", store.max_keys as u64);
+    out.counter("memory_evictions_total", "Live counters dropped at the cap.", store.evictions);
+    let Some(shared) = &store.shared else { return };
+    out.gauge("store_up", "Whether Redis answers: 1, or 0 in an outage.", shared.up.into());
+    out.counter("store_calls_total", "Calls made to Redis.", shared.calls);
+    out.counter("store_errors_total", "Calls to Redis that failed or timed out.", shared.errors);
+    out.counter("store_outages_total", "Times that Redis was given up as down.", shared.outages);
+    let help = "Refusals repeated from memory, without a call to Redis.";
+    out.counter("store_local_refusals_total", help, shared.local_refusals);
+}
