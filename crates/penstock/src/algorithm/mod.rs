@@ -12,6 +12,7 @@ mod token_bucket;
 pub(crate) use block::Block;
 pub(crate) use concurrency::Concurrency;
 pub(crate) use fixed_window::FixedWindow;
+pub use sliding_window::EXACT_UP_TO;
 pub(crate) use sliding_window::SlidingWindow;
 pub(crate) use token_bucket::TokenBucket;
 
@@ -28,8 +29,8 @@ pub(crate) struct Quota {
     pub window: Millis,
 }
 
-/// One key's state under one algorithm. Call `advance` first; the rest assume it.
-pub(crate) trait Meter: Default + Send + 'static {
+/// One key's state under one algorithm. All but `refund` assume that `advance` came first.
+pub(crate) trait Meter: Clone + Default + Send + 'static {
     /// Gives back every unit that is due by `now`.
     fn advance(&mut self, quota: Quota, now: Millis);
 

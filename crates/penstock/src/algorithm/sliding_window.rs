@@ -4,7 +4,7 @@ use super::{Meter, Quota};
 use crate::time::Millis;
 
 /// Up to this limit every charge keeps its own return time.
-const EXACT_UP_TO: u32 = 128;
+pub const EXACT_UP_TO: u32 = 128;
 /// Above it, return times are rounded up to this fraction of the window, which bounds the log.
 const STEPS_PER_WINDOW: Millis = 100;
 

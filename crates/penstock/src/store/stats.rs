@@ -1,0 +1,21 @@
+//! What the stores report about themselves.
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StoreStats {
+    /// Counters in this process's memory.
+    pub keys: usize,
+    pub max_keys: usize,
+    /// Live counters dropped at the cap.
+    pub evictions: u64,
+    pub shared: Option<SharedStats>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SharedStats {
+    pub up: bool,
+    pub errors: u64,
+    pub outages: u64,
+    pub calls: u64,
+    /// Requests refused without asking Redis.
+    pub local_refusals: u64,
+}
