@@ -63,6 +63,8 @@ pub struct Incoming<'a> {
     pub body: Option<&'a [u8]>,
     /// Replaces the cost in every rate tier.
     pub cost: Option<u32>,
+    /// Whether a body may follow, though no header announces one.
+    pub(crate) streams_body: bool,
     /// The application's own pattern for this request, for a `route` part where none of ours match.
     pub(crate) app_route: Option<&'a str>,
 }
@@ -81,6 +83,6 @@ impl<'a> Incoming<'a> {
     ) -> Self {
         let Target { authority: host, path, query } = target;
         let (attrs, body, cost, app_route) = (None, None, None, None);
-        Self { method, path, query, headers, peer, host, attrs, body, cost, app_route }
+        Self { method, path, query, headers, peer, host, attrs, body, cost, streams_body: false, app_route }
     }
 }

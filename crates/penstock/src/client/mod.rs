@@ -1,7 +1,7 @@
 //! Who sent a request: its address, and the keys that tiers count it under.
 
 mod address;
-pub mod body;
+mod body;
 mod forwarded;
 mod incoming;
 #[cfg(feature = "jwt")]

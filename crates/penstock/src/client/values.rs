@@ -110,7 +110,7 @@ impl<'a> Values<'a> {
             let reason = format!("the body of this request may have {} bytes", self.max_body);
             return Err(BadPart { status: StatusCode::PAYLOAD_TOO_LARGE, reason });
         }
-        body::field(self.request.headers, bytes, name)
+        body::field(self.request.headers, self.request.query, bytes, name)
             .map_err(|error| BadPart { status: error.status, reason: error.reason })
     }
 }

@@ -65,7 +65,7 @@ impl MemoryStore {
         let index = spaces.len();
         let space = spaces.entry((tier.name.clone(), tier.counter_shape()));
         let space = space.or_insert_with(|| Space::new(index, tier.algorithm, &self.keys)).clone();
-        Account { tier, space }
+        Account::new(tier, space)
     }
 
     /// Decides all of a request's charges at one instant. See [`actions`] for `vetoed`.
