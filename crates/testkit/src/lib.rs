@@ -7,11 +7,13 @@ mod client;
 mod penstock;
 mod port;
 mod process;
+mod redis;
 mod tool;
 mod upstream;
 mod wait;
 mod wire;
 
+pub use self::redis::{Redis, RedisServer};
 pub use certificates::{Authority, Certificate};
 pub use client::{Connection, Request, Response};
 pub use penstock::{Launch, Penstock, penstock};
