@@ -1,0 +1,75 @@
+//! Tokens whose signature has been checked. Only genuine ones get in, so forgeries evict nothing.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use super::claims::Claims;
+
+const SHARDS: usize = 16;
+/// The whole cache, by [`Entry::weight`]: some 20,000 tokens of a usual size.
+pub(super) const BUDGET: usize = 32 << 20;
+/// About what parsed claims take beyond their text.
+const ENTRY_OVERHEAD: usize = 1024;
+
+/// Stands for a token, so that no credential is kept.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Fingerprint([u8; 32]);
+
+impl Fingerprint {
+    pub(super) fn of(token: &str) -> Self {
+        Self(Sha256::digest(token).into())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct TokenCache([Mutex<Shard>; SHARDS]);
+
+/// Two generations: when the young one fills up, whatever was not used during it is dropped.
+#[derive(Default)]
+struct Shard {
+    young: HashMap<Fingerprint, Entry, foldhash::fast::RandomState>,
+    young_weight: usize,
+    old: HashMap<Fingerprint, Entry, foldhash::fast::RandomState>,
+}
+
+struct Entry {
+    claims: Arc<Claims>,
+    weight: usize,
+}
+
+impl TokenCache {
+    pub(super) fn get(&self, token: Fingerprint) -> Option<Arc<Claims>> {
+        let mut shard = self.shard(token).lock();
+        if let Some(entry) = shard.young.get(&token) {
+            return Some(entry.claims.clone());
+        }
+        let entry = shard.old.remove(&token)?;
+        let claims = entry.claims.clone();
+        shard.insert(token, entry);
+        Some(claims)
+    }
+
+    pub(super) fn insert(&self, token: Fingerprint, claims: Arc<Claims>, token_length: usize) {
+        let entry = Entry { claims, weight: token_length + ENTRY_OVERHEAD };
+        self.shard(token).lock().insert(token, entry);
+    }
+
+    fn shard(&self, token: Fingerprint) -> &Mutex<Shard> {
+        &self.0[usize::from(token.0[0]) % SHARDS]
+    }
+}
+
+impl Shard {
+    fn insert(&mut self, token: Fingerprint, entry: Entry) {
+        if self.young_weight + entry.weight > BUDGET / SHARDS / 2 {
+            self.old = mem::take(&mut self.young);
+            self.young_weight = 0;
+        }
+        self.young_weight += entry.weight;
+        self.young.insert(token, entry);
+    }
+}

@@ -1,0 +1,127 @@
+//! Verifies bearer tokens, so that only a genuine one can pick a key or a plan.
+
+mod cache;
+mod claims;
+mod download;
+mod jwks;
+mod keys;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use jsonwebtoken::Algorithm;
+use jsonwebtoken::crypto::{CryptoProvider, aws_lc};
+
+use self::cache::Fingerprint;
+pub use self::claims::Claims;
+use self::jwks::Jwks;
+use self::keys::KeySet;
+use crate::policy::{JwtKey, JwtSettings};
+use crate::time::{Clock, Millis};
+
+/// Twice what most servers accept for a whole header.
+const LONGEST_TOKEN: usize = 16 * 1024;
+
+/// What a token turned out to be.
+#[derive(Debug)]
+pub enum Verification {
+    Valid(Arc<Claims>),
+    Invalid,
+    /// No known key signed it, but a newer one might have: see [`Verifier::fetch_keys`].
+    NeedsKeys,
+}
+
+/// Checks tokens against one `[jwt]` table.
+pub struct Verifier {
+    keys: Arc<ArcSwap<KeySet>>,
+    jwks: Option<Arc<Jwks>>,
+    /// Empty allows whatever the key is made for.
+    algorithms: Vec<Algorithm>,
+    issuers: Vec<String>,
+    audiences: Vec<String>,
+    clock: Clock,
+}
+
+impl Verifier {
+    /// Fails where the settings could verify no token. Fetches nothing.
+    pub fn new(settings: &JwtSettings, clock: Clock) -> Result<Self, String> {
+        // jsonwebtoken panics without a provider, and picks none if the application enables a second.
+        if CryptoProvider::try_get_default().is_none() {
+            aws_lc::DEFAULT_PROVIDER.install_default().ok();
+        }
+        let algorithms = keys::parse_algorithms(&settings.algorithms)?;
+        let keys = Arc::new(ArcSwap::from_pointee(match &settings.key {
+            JwtKey::Secret(secret) => KeySet::from_secret(&secret.0)?.fitting(&algorithms)?,
+            JwtKey::PublicKey(pem) => KeySet::from_pem(pem)?.fitting(&algorithms)?,
+            JwtKey::JwksUrl(_) => KeySet::awaiting_jwks(&algorithms)?,
+        }));
+        let jwks = match &settings.key {
+            JwtKey::JwksUrl(url) => Some(Arc::new(Jwks::new(&url.0, keys.clone(), clock.clone())?)),
+            _ => None,
+        };
+        let (issuers, audiences) = (settings.issuer.clone(), settings.audience.clone());
+        Ok(Self { keys, jwks, algorithms, issuers, audiences, clock })
+    }
+
+    pub fn verify(&self, token: &str) -> Verification {
+        if token.len() > LONGEST_TOKEN {
+            return Verification::Invalid;
+        }
+        let now = self.clock.now();
+        if let Some(jwks) = &self.jwks {
+            jwks.refresh_if_stale(now.steady);
+        }
+        let (keys, fingerprint) = (self.keys.load(), Fingerprint::of(token));
+        match keys.verified.get(fingerprint) {
+            Some(claims) => in_force(claims, now.unix),
+            None => match self.check_signature(token, &keys) {
+                Verification::Valid(claims) => {
+                    keys.verified.insert(fingerprint, claims.clone(), token.len());
+                    in_force(claims, now.unix)
+                }
+                other => other,
+            },
+        }
+    }
+
+    /// Asks the JWKS server again, unless it was asked in the last few seconds, and waits for it.
+    pub async fn fetch_keys(&self) {
+        if let Some(jwks) = &self.jwks {
+            jwks.fetch().await;
+        }
+    }
+
+    /// Checks all that does not depend on the time. The costly step comes last.
+    fn check_signature(&self, token: &str, keys: &KeySet) -> Verification {
+        let Ok(header) = jsonwebtoken::decode_header(token) else { return Verification::Invalid };
+        let pinned = self.algorithms.is_empty() || self.algorithms.contains(&header.alg);
+        // `crit` names extensions that a verifier must understand, and we know none.
+        if !pinned || header.crit.is_some() {
+            return Verification::Invalid;
+        }
+        let claims = Claims::read(token)
+            .filter(|claims| claims.names_one_of("iss", &self.issuers))
+            .filter(|claims| claims.names_one_of("aud", &self.audiences));
+        match claims {
+            None => Verification::Invalid,
+            Some(claims) if keys.signed(token, &header) => Verification::Valid(Arc::new(claims)),
+            Some(_) if self.jwks.as_ref().is_some_and(|jwks| jwks.may_bring_keys()) => {
+                Verification::NeedsKeys
+            }
+            Some(_) => Verification::Invalid,
+        }
+    }
+}
+
+fn in_force(claims: Arc<Claims>, unix: Millis) -> Verification {
+    if claims.hold_at(unix) { Verification::Valid(claims) } else { Verification::Invalid }
+}
+
+impl fmt::Debug for Verifier {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Verifier").finish_non_exhaustive()
+    }
+}
