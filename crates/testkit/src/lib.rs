@@ -4,6 +4,7 @@
 
 mod certificates;
 mod client;
+mod gateways;
 mod penstock;
 mod port;
 mod process;
@@ -16,6 +17,7 @@ mod wire;
 pub use self::redis::{Redis, RedisServer};
 pub use certificates::{Authority, Certificate};
 pub use client::{Connection, Request, Response};
+pub use gateways::Gateway;
 pub use penstock::{Launch, Penstock, penstock};
 pub use port::{free_address, free_port};
 pub use process::{Output, Process, Signal, run};
