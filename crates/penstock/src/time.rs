@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// Milliseconds: a length of time, or an instant counted from 1970.
 pub type Millis = u64;
@@ -130,6 +130,22 @@ impl SystemClock {
 
     fn steady_nanos(&self) -> u64 {
         self.started_unix_nanos + self.started.elapsed().as_nanos() as u64
+    }
+}
+
+/// Times a request on the cycle counter, which is cheaper than the system's clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Stopwatch(u64);
+
+impl Stopwatch {
+    #[inline]
+    pub(crate) fn start() -> Self {
+        Self(SYSTEM.cycles.raw())
+    }
+
+    #[inline]
+    pub(crate) fn elapsed(self) -> Duration {
+        SYSTEM.cycles.delta(self.0, SYSTEM.cycles.raw())
     }
 }
 

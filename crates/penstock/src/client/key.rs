@@ -109,6 +109,20 @@ impl KeySpec {
         matches!(self.0[..], [KeyPart { source: Source::Ip, .. }])
     }
 
+    #[inline]
+    pub(crate) fn is_everyone(&self) -> bool {
+        matches!(self.0[..], [KeyPart { source: Source::All, .. }])
+    }
+
+    /// The key of a caller that gives one text and no request.
+    pub(crate) fn key_of_text(&self, text: &str) -> Key {
+        let value = Cow::Borrowed(text.as_bytes());
+        match &self.0[..] {
+            [part] if part.source != Source::Ip => self.key(&[part.finish(value)]),
+            _ => Self(vec![KeyPart { source: Source::Attr("key".to_owned()), lower: false }]).key(&[value]),
+        }
+    }
+
     /// The parts that say who sent a request, where the key also has some that say where to.
     /// Bans, plans and overrides for that owner hold on all its routes.
     pub(crate) fn owner(&self) -> Option<Self> {

@@ -1,5 +1,6 @@
 //! One part of a tier's `key`.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -52,6 +53,16 @@ impl KeyPart {
     pub fn is_secret(&self) -> bool {
         use Source::{Bearer, Cookie, Header, Query};
         matches!(self.source, Bearer | Header(_) | Query(_) | Cookie(_))
+    }
+
+    /// Applies `|lower`.
+    pub(super) fn finish<'v>(&self, value: Cow<'v, [u8]>) -> Cow<'v, [u8]> {
+        if !self.lower {
+            return value;
+        }
+        // JavaScript's `trim` also takes off a byte order mark.
+        let blank = |c: char| c.is_whitespace() || c == '\u{feff}';
+        String::from_utf8_lossy(&value).trim_matches(blank).to_lowercase().into_bytes().into()
     }
 
     /// Whether it says where a request went, not who sent it.

@@ -115,22 +115,12 @@ impl<'a> Values<'a> {
     }
 }
 
-/// Applies `|lower`.
-pub(super) fn finish<'v>(part: &KeyPart, value: Cow<'v, [u8]>) -> Cow<'v, [u8]> {
-    if !part.lower {
-        return value;
-    }
-    // JavaScript's `trim` also takes off a byte order mark.
-    let blank = |c: char| c.is_whitespace() || c == '\u{feff}';
-    String::from_utf8_lossy(&value).trim_matches(blank).to_lowercase().into_bytes().into()
-}
-
 /// The one value that a part was sent with. An empty one is none.
 fn only<'v>(
     part: &KeyPart,
     sent: impl IntoIterator<Item = Cow<'v, [u8]>>,
 ) -> Result<Value<'v>, BadPart> {
-    let mut values = sent.into_iter().map(|value| finish(part, value));
+    let mut values = sent.into_iter().map(|value| part.finish(value));
     let first = values.next();
     if values.any(|other| Some(&other) != first.as_ref()) {
         return Err(BadPart::new(format!("`{}` was sent twice with different values", part.source)));

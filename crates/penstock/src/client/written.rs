@@ -8,7 +8,6 @@ use std::str::FromStr;
 use ipnet::IpNet;
 
 use super::key::counted_address;
-use super::values::finish;
 use super::{KeyId, KeyPart, KeySpec, Source, parse_network};
 use crate::route::RoutePattern;
 
@@ -57,7 +56,7 @@ fn values_in<'w>(
                 let address = one_client(parse_network(text).ok()?, ipv6_prefix)?;
                 counted_address(address, ipv6_prefix).into_bytes().into()
             }
-            _ => finish(part, text.as_bytes().into()),
+            _ => part.finish(text.as_bytes().into()),
         })
     };
     (written.len() == spec.parts().len()).then(|| spec.parts().iter().map(value_of).collect())?

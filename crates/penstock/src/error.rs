@@ -1,0 +1,25 @@
+use std::fmt;
+
+use crate::policy::PolicyError;
+
+/// Why a limiter could not be built or changed. Deciding a request never fails.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The policy is not valid.
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    /// The policy has no tier of this name, though the application uses one.
+    #[error("the policy has no tier named `{0}`, which the application attaches in code")]
+    UnknownTier(String),
+    /// The policy is valid but can't be enforced here. The text says why, and what to do.
+    #[error("{0}")]
+    Setup(String),
+}
+
+/// Reads as `Display` does, since `main` and `unwrap` show errors through `Debug`.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}

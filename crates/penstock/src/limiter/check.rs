@@ -1,0 +1,220 @@
+//! One tier, asked directly, with no HTTP.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::decision::{Finding, OUTAGE_WAIT, TierDecision, has_figures};
+use super::permit::Permit;
+use super::reply::Ending;
+use super::tier::{Holder, LiveTier};
+use super::{Limiter, Live};
+use crate::client::Key;
+use crate::policy::Limit;
+use crate::store::Outcome;
+use crate::time::Millis;
+
+/// Who asks a tier for units: an address, or any text such as a user's id.
+///
+/// Where the tier's key is one part, such as `attr:user`, text shares its counter with requests
+/// that have the same value. In any other tier it counts as `attr:key`.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    identity: Identity<'a>,
+    cost: u32,
+    plan: Option<&'a str>,
+}
+
+#[derive(Clone, Copy)]
+enum Identity<'a> {
+    Address(IpAddr),
+    Text(&'a str),
+}
+
+impl<'a> Caller<'a> {
+    #[inline]
+    fn new(identity: Identity<'a>) -> Self {
+        Self { identity, cost: 1, plan: None }
+    }
+
+    /// Asks for this many units instead of one. 0 counts as 1.
+    #[must_use]
+    pub fn cost(self, units: u32) -> Self {
+        Self { cost: units.max(1), ..self }
+    }
+
+    /// Names the caller's plan, among the tier's `plans`.
+    #[must_use]
+    pub fn plan(self, plan: &'a str) -> Self {
+        Self { plan: Some(plan), ..self }
+    }
+}
+
+impl std::fmt::Debug for Caller<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Caller").field("cost", &self.cost).finish_non_exhaustive()
+    }
+}
+
+macro_rules! caller_from_address {
+    ($($address:ty),*) => {$(
+        impl From<$address> for Caller<'_> {
+            #[inline]
+            fn from(address: $address) -> Self {
+                Self::new(Identity::Address(address.into()))
+            }
+        }
+    )*};
+}
+caller_from_address!(IpAddr, Ipv4Addr, Ipv6Addr);
+
+impl<'a, T: AsRef<str> + ?Sized> From<&'a T> for Caller<'a> {
+    fn from(text: &'a T) -> Self {
+        Self::new(Identity::Text(text.as_ref()))
+    }
+}
+
+/// A tier's answer to a [`Caller`]. It holds any concurrency slot until it is dropped.
+#[derive(Debug)]
+#[must_use = "the caller may have been refused"]
+pub struct Allowance {
+    is_allowed: bool,
+    remaining: Option<u32>,
+    wait: Option<Millis>,
+    permit: Permit,
+}
+
+impl Allowance {
+    fn uncounted(is_allowed: bool) -> Self {
+        Self { is_allowed, remaining: None, wait: None, permit: Permit::default() }
+    }
+
+    /// Whether the caller may go on.
+    #[inline]
+    pub fn is_allowed(&self) -> bool {
+        self.is_allowed
+    }
+
+    /// The units that the caller has left, or `None` where it wasn't counted.
+    pub fn remaining(&self) -> Option<u32> {
+        self.remaining
+    }
+
+    /// How long a refused caller must wait. A denied or banned one gets `None`.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.wait.map(Duration::from_millis)
+    }
+
+    /// Says how the work ended, so that a tier with `count` can give the units back.
+    pub fn finish(mut self, status: StatusCode) {
+        self.permit.settle(Ending::Answered(status));
+    }
+}
+
+impl Limiter {
+    /// `place` is the tier's in `Rules::attached`.
+    #[inline]
+    pub(crate) async fn check(&self, place: usize, caller: Caller<'_>) -> Allowance {
+        #[cfg(feature = "redis")]
+        if let Some(shared) = self.shared_store() {
+            return Box::pin(self.check_shared(shared, place, caller)).await;
+        }
+        self.check_memory(place, caller)
+    }
+
+    fn check_memory(&self, place: usize, caller: Caller<'_>) -> Allowance {
+        let live = self.0.live.load();
+        let tier = &live.rules.attached[place];
+        let (key, limit) = match self.screen_caller(&live, tier, caller) {
+            Ok(claim) => claim,
+            Err(is_allowed) => return Allowance::uncounted(is_allowed),
+        };
+        let (now, outcome) = self.0.memory.decide_one(&tier.charge(key.id, limit, caller.cost));
+        self.allowance(tier, (key, limit, caller.cost), outcome, now)
+    }
+
+    #[cfg(feature = "redis")]
+    async fn check_shared(
+        &self,
+        shared: &crate::store::SharedStore,
+        place: usize,
+        caller: Caller<'_>,
+    ) -> Allowance {
+        let live = self.0.live.load_full();
+        let tier = &live.rules.attached[place];
+        let (key, limit) = match self.screen_caller(&live, tier, caller) {
+            Ok(claim) => claim,
+            Err(is_allowed) => return Allowance::uncounted(is_allowed),
+        };
+        let charges = [tier.charge(key.id, limit, caller.cost)];
+        let ruling = shared.decide(&charges, live.rules.settings().stacking).await;
+        self.allowance(tier, (key, limit, caller.cost), ruling.outcomes[0], ruling.now)
+    }
+
+    /// The caller's key and limit; or, where it isn't counted, whether it passes.
+    #[inline(always)]
+    fn screen_caller(&self, live: &Live, tier: &LiveTier, caller: Caller<'_>) -> Result<(Key, u32), bool> {
+        let (settings, controls, clock) = (live.rules.settings(), &*live.controls, &self.0.clock);
+        let spec = &tier.settings().key;
+        let (key, address) = match caller.identity {
+            _ if spec.is_everyone() => (spec.key_of_text(""), caller.address()),
+            Identity::Address(address) => {
+                (Key::of_address(address, settings.clients.ipv6_prefix), Some(address))
+            }
+            Identity::Text(text) => (spec.key_of_text(text), None),
+        };
+        let is_banned = || {
+            let now = clock.now().unix;
+            controls.bans_key(key.id, now) || address.is_some_and(|a| controls.bans_address(a, now))
+        };
+        let finding = match address {
+            Some(address) if settings.clients.deny.contains(address) => Finding::Denied,
+            _ if !controls.is_empty() && is_banned() => Finding::Banned,
+            Some(address) if settings.exempt.addresses.contains(address) => Finding::Exempt,
+            _ => {
+                let holder = Holder { keys: &[key.id], address, claimed_plan: caller.plan };
+                return match tier.limit_for(holder, controls, clock) {
+                    Limit::Units(limit) => Ok((key, limit)),
+                    Limit::Unlimited => Err(true),
+                };
+            }
+        };
+        self.report_screening(&finding);
+        Err(finding.passes())
+    }
+
+    #[inline(always)]
+    fn allowance(
+        &self,
+        tier: &Arc<LiveTier>,
+        (key, limit, cost): (Key, u32, u32),
+        outcome: Outcome,
+        now: Millis,
+    ) -> Allowance {
+        let wait = match Finding::of(tier.settings(), outcome.verdict) {
+            Finding::Refused => Some(outcome.fits_at.saturating_sub(now)),
+            Finding::Unavailable => Some(OUTAGE_WAIT),
+            _ => None,
+        };
+        tier.report(&key, outcome.verdict, wait.is_none());
+        let permit = match outcome.receipt {
+            Some(_) => {
+                Permit::new(self, &[TierDecision { outcome, ..TierDecision::claim(tier, key, limit, cost) }])
+            }
+            None => Permit::default(),
+        };
+        let remaining = has_figures(&outcome).then_some(outcome.remaining);
+        Allowance { is_allowed: wait.is_none(), remaining, wait, permit }
+    }
+}
+
+impl Caller<'_> {
+    fn address(&self) -> Option<IpAddr> {
+        match self.identity {
+            Identity::Address(address) => Some(address),
+            Identity::Text(_) => None,
+        }
+    }
+}

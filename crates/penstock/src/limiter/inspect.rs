@@ -1,0 +1,86 @@
+//! Reads and resets counters for an operator.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::Limiter;
+use super::tier::{Holder, LiveTier};
+use crate::client::KeyId;
+use crate::policy::Limit;
+use crate::store::{Charge, Outcome, StoreError};
+use crate::time::Millis;
+
+/// Where a key stands in a tier.
+pub(crate) struct Inspection {
+    pub limit: Limit,
+    pub outcome: Outcome,
+    /// Unix time on the store's clock.
+    pub now: Millis,
+}
+
+/// One counter: its tier's name, its key, and the key's owner if it has one.
+#[derive(Clone, Copy)]
+pub(crate) struct CounterName<'a> {
+    pub tier: &'a str,
+    pub key: KeyId,
+    pub owner: Option<KeyId>,
+}
+
+impl Limiter {
+    /// One inspection for each counter, in order. It spends nothing.
+    pub(crate) async fn inspect(
+        &self,
+        counters: &[CounterName<'_>],
+        address: Option<IpAddr>,
+    ) -> Result<Vec<Inspection>, StoreError> {
+        let (tiers, controls) = (self.tiers_of(counters)?, self.controls());
+        let limit_of = |(tier, counter): (&Arc<LiveTier>, &CounterName<'_>)| {
+            let keys: Vec<KeyId> = std::iter::once(counter.key).chain(counter.owner).collect();
+            let holder = Holder { keys: &keys, address, claimed_plan: None };
+            tier.limit_for(holder, &controls, &self.0.clock)
+        };
+        let limits: Vec<Limit> = tiers.iter().zip(counters).map(limit_of).collect();
+        let charges: Vec<Charge<'_>> = (tiers.iter().zip(counters).zip(&limits))
+            .map(|((tier, counter), limit)| tier.charge(counter.key, limit.units().unwrap_or(0), 1))
+            .collect();
+        let ruling = match () {
+            #[cfg(feature = "redis")]
+            () if let Some(shared) = self.shared_store() => shared.inspect(&charges).await?,
+            () => self.0.memory.inspect(&charges),
+        };
+        let inspections = limits.into_iter().zip(ruling.outcomes);
+        Ok(inspections.map(|(limit, outcome)| Inspection { limit, outcome, now: ruling.now }).collect())
+    }
+
+    /// Forgets these counters and their blocks.
+    pub(crate) async fn reset(&self, counters: &[CounterName<'_>]) -> Result<(), StoreError> {
+        #[cfg(feature = "redis")]
+        if let Some(shared) = self.shared_store() {
+            let tiers = self.tiers_of(counters)?;
+            let each = tiers.iter().zip(counters).map(|(tier, counter)| (&tier.account, counter.key));
+            shared.reset(&each.collect::<Vec<_>>()).await?;
+        }
+        self.reset_local(counters);
+        Ok(())
+    }
+
+    /// Forgets what this process alone knows of these counters.
+    pub(crate) fn reset_local(&self, counters: &[CounterName<'_>]) {
+        let live = self.0.live.load();
+        for counter in counters {
+            if let Some(tier) = live.rules.tier_named(counter.tier) {
+                self.0.memory.reset(&tier.account, counter.key);
+            }
+        }
+        self.forget_refusals();
+    }
+
+    fn tiers_of(&self, counters: &[CounterName<'_>]) -> Result<Vec<Arc<LiveTier>>, StoreError> {
+        let live = self.0.live.load();
+        let tier_of = |counter: &CounterName<'_>| {
+            let gone = || StoreError(format!("the policy has no tier named `{}`", counter.tier));
+            live.rules.tier_named(counter.tier).cloned().ok_or_else(gone)
+        };
+        counters.iter().map(tier_of).collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! Notices when all clients seem to share a proxy's address, and so its counters.
+
+use std::cell::Cell;
+use std::net::IpAddr;
+use std::sync::Once;
+
+use http::HeaderName;
+use http::header::FORWARDED;
+use parking_lot::Mutex;
+
+use crate::client::{Incoming, Peer};
+use crate::metrics::{Event, Metrics};
+use crate::policy::ClientSettings;
+
+/// One request in this many is looked at.
+const STRIDE: u8 = 16;
+/// So a verdict rests on about a thousand requests.
+const SAMPLES: usize = 60;
+const FEW_PEERS: usize = 3;
+const NEARLY_ALL: usize = SAMPLES * 95 / 100;
+
+static X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
+
+thread_local! {
+    static TICK: Cell<u8> = const { Cell::new(0) };
+}
+
+pub(super) struct PeerWatch {
+    samples: Mutex<Vec<IpAddr>>,
+    header_warning: Once,
+    peers_warning: Once,
+}
+
+impl Default for PeerWatch {
+    fn default() -> Self {
+        Self { samples: Mutex::default(), header_warning: Once::new(), peers_warning: Once::new() }
+    }
+}
+
+impl PeerWatch {
+    #[inline]
+    pub(super) fn observe(
+        &self,
+        request: &Incoming<'_>,
+        address: IpAddr,
+        clients: &ClientSettings,
+        metrics: &Metrics,
+    ) {
+        if matches!(request.peer, Peer::Client(_)) {
+            return;
+        }
+        let forwards = |name: &HeaderName| {
+            *name == clients.address_header || name == FORWARDED || name == X_REAL_IP
+        };
+        let is_direct = matches!(request.peer, Peer::Socket(_));
+        if is_direct && clients.trusts_nobody() && request.headers.keys().any(forwards) {
+            self.note_untrusted_header(address, metrics);
+        }
+        if TICK.replace((TICK.get() + 1) % STRIDE) == 0 {
+            self.sample(address, metrics);
+        }
+    }
+
+    fn note_untrusted_header(&self, peer: IpAddr, metrics: &Metrics) {
+        metrics.event(Event::UntrustedForwardingHeader);
+        self.header_warning.call_once(|| {
+            tracing::warn!(
+                %peer,
+                "a request has a forwarding header, which is ignored since no proxy is trusted. \
+                 If a proxy stands in front, all its clients share one counter: list it in \
+                 `clients.trusted_proxies`"
+            );
+        });
+    }
+
+    #[inline(never)]
+    fn sample(&self, address: IpAddr, metrics: &Metrics) {
+        let Some(mut samples) = self.samples.try_lock() else { return };
+        samples.push(address);
+        if samples.len() < SAMPLES {
+            return;
+        }
+        samples.retain(is_private);
+        samples.sort_unstable();
+        let mut counts: Vec<usize> = samples.chunk_by(PartialEq::eq).map(<[_]>::len).collect();
+        counts.sort_unstable();
+        samples.clear();
+        if counts.iter().rev().take(FEW_PEERS).sum::<usize>() >= NEARLY_ALL {
+            metrics.event(Event::FewPrivatePeers);
+            self.peers_warning.call_once(|| {
+                tracing::warn!(
+                    "nearly all traffic comes from a few loopback or private addresses. If those \
+                     are proxies, all their clients share one counter: list them in \
+                     `clients.trusted_proxies`"
+                );
+            });
+        }
+    }
+}
+
+fn is_private(address: &IpAddr) -> bool {
+    match address {
+        IpAddr::V4(v4) => v4.is_loopback() || v4.is_private() || v4.is_link_local(),
+        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local(),
+    }
+}

@@ -1,0 +1,79 @@
+//! The charges of an admitted request that are still to be settled.
+
+use std::fmt;
+
+use super::Limiter;
+use super::decision::TierDecision;
+use super::reply::Ending;
+use crate::policy::Algorithm;
+use crate::store::{PerTier, Settlement};
+
+/// Settles `count` tiers when the ending is known, and frees concurrency slots when dropped.
+/// It is empty, and costs nothing, where no tier awaits the response.
+#[derive(Default)]
+pub(crate) struct Permit(Option<Box<Held>>);
+
+struct Held {
+    limiter: Limiter,
+    tiers: PerTier<TierDecision>,
+}
+
+impl Permit {
+    #[inline]
+    pub(super) fn new(limiter: &Limiter, tiers: &[TierDecision]) -> Self {
+        let mut open = tiers.iter().filter(|tier| tier.outcome.receipt.is_some()).peekable();
+        let is_needed = open.peek().is_some();
+        Self(is_needed.then(|| Box::new(Held { limiter: limiter.clone(), tiers: open.cloned().collect() })))
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    #[inline]
+    pub(crate) fn settle(&mut self, ending: Ending) {
+        if let Some(held) = &mut self.0 {
+            held.settle(|tier| (!is_slot(tier)).then(|| ending.refunds(&tier.settings().count)));
+            self.0.take_if(|held| held.tiers.is_empty());
+        }
+    }
+}
+
+impl Held {
+    /// `refund` says of each charge whether it is given back, or `None` to leave it open.
+    fn settle(&mut self, refund: impl Fn(&TierDecision) -> Option<bool>) {
+        let settlements = |local: bool| -> PerTier<Settlement<'_>> {
+            let settlements = self.tiers.iter().filter_map(|tier| {
+                let receipt = tier.outcome.receipt.filter(|receipt| receipt.local == local)?;
+                Some(Settlement { charge: tier.charge(), receipt, refund: refund(tier)? })
+            });
+            settlements.collect()
+        };
+        self.limiter.0.memory.settle(&settlements(true));
+        #[cfg(feature = "redis")]
+        if let Some(shared) = self.limiter.shared_store() {
+            shared.settle(&settlements(false));
+        }
+        self.tiers.retain(|tier| refund(tier).is_none());
+    }
+}
+
+/// A request that was abandoned stays charged.
+impl Drop for Held {
+    fn drop(&mut self) {
+        if !self.tiers.is_empty() {
+            self.settle(|tier| Some(is_slot(tier)));
+        }
+    }
+}
+
+fn is_slot(tier: &TierDecision) -> bool {
+    tier.settings().algorithm == Algorithm::Concurrency
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_list().entries(self.0.iter().flat_map(|held| &held.tiers)).finish()
+    }
+}

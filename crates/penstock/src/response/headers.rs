@@ -1,0 +1,170 @@
+//! The four dialects of limit headers.
+
+use std::cmp::Reverse;
+
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::value::{Text, interned, number};
+use super::whole_seconds;
+use crate::policy::{Algorithm, Dialect, ResetForm, ResponseSettings, TierSettings};
+use crate::time::Millis;
+
+const X_TRIO: [HeaderName; 3] = [
+    HeaderName::from_static("x-ratelimit-limit"),
+    HeaderName::from_static("x-ratelimit-remaining"),
+    HeaderName::from_static("x-ratelimit-reset"),
+];
+const DRAFT_6_TRIO: [HeaderName; 3] = [
+    HeaderName::from_static("ratelimit-limit"),
+    HeaderName::from_static("ratelimit-remaining"),
+    HeaderName::from_static("ratelimit-reset"),
+];
+const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
+const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
+
+impl Dialect {
+    /// The fields that it writes, as browsers are told to expose them.
+    pub(super) fn field_list(self) -> &'static str {
+        match self {
+            Self::XRateLimit => "X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset",
+            Self::Draft6 => "RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset, RateLimit-Policy",
+            Self::Draft7 | Self::Draft8 => "RateLimit, RateLimit-Policy",
+        }
+    }
+}
+
+/// The parts of a tier's headers that never change.
+pub(crate) struct TierFields {
+    quoted_name: String,
+    /// In seconds. A concurrency tier has none.
+    window: Option<u64>,
+    /// The tier's own limit, and its draft-8 `RateLimit-Policy` under that limit.
+    usual_policy: Option<(u32, HeaderValue)>,
+}
+
+impl TierFields {
+    pub(crate) fn new(tier: &TierSettings) -> Self {
+        let is_rate = tier.algorithm != Algorithm::Concurrency;
+        let window = is_rate.then(|| whole_seconds(tier.window.nominal()));
+        let mut fields = Self { quoted_name: format!("\"{}\"", tier.name), window, usual_policy: None };
+        fields.usual_policy = tier.limit.units().and_then(|limit| {
+            let value = fields.policy_item(&mut Text::default(), limit).finish();
+            Some((limit, HeaderValue::from_static(interned(value.to_str().ok()?.to_owned()))))
+        });
+        fields
+    }
+
+    fn policy_item<'t>(&self, text: &'t mut Text, limit: u32) -> &'t mut Text {
+        text.item().push(&self.quoted_name).field(";q=", limit.into());
+        match self.window {
+            Some(window) => text.field(";w=", window),
+            None => text.push(";qu=\"concurrent-requests\""),
+        }
+    }
+}
+
+/// Where a client stands in one tier.
+#[derive(Clone, Copy)]
+pub(crate) struct Standing<'a> {
+    pub fields: &'a TierFields,
+    pub limit: u32,
+    pub remaining: u32,
+    /// Unix time. In a tier that refused, when the request would fit it.
+    pub resets_at: Millis,
+    pub refused: bool,
+}
+
+impl Standing<'_> {
+    /// The least of these is the tier that one-tier dialects show.
+    #[inline]
+    pub(crate) fn slack(&self) -> impl Ord + use<> {
+        (!self.refused, if self.refused { 0 } else { self.remaining }, Reverse(self.resets_at))
+    }
+}
+
+/// Where a client stands in all the tiers that may set headers.
+pub(crate) struct Report<'a> {
+    pub standings: &'a [Standing<'a>],
+    pub now: Millis,
+    /// On a 429, when the request would fit every tier.
+    pub retry_at: Option<Millis>,
+}
+
+impl Report<'_> {
+    pub(crate) fn write(&self, settings: &ResponseSettings, headers: &mut HeaderMap) {
+        if let Some(retry_at) = self.retry_at {
+            headers.insert(RETRY_AFTER, number(self.seconds_until(retry_at)));
+        }
+        let Some(tightest) = self.standings.iter().min_by_key(|tier| tier.slack()) else { return };
+        let resets_at = self.retry_at.unwrap_or(tightest.resets_at);
+        let (limit, remaining) = (tightest.limit.into(), tightest.remaining.into());
+        let trio = |names: [HeaderName; 3], usual_form: ResetForm, headers: &mut HeaderMap| {
+            let reset = match settings.reset.unwrap_or(usual_form) {
+                ResetForm::Unix => whole_seconds(resets_at),
+                ResetForm::Seconds => self.seconds_until(resets_at),
+            };
+            let [limit_name, remaining_name, reset_name] = names;
+            headers.insert(limit_name, number(limit));
+            headers.insert(remaining_name, number(remaining));
+            headers.insert(reset_name, number(reset));
+        };
+        for dialect in &settings.headers {
+            match dialect {
+                Dialect::XRateLimit => trio(X_TRIO, ResetForm::Unix, headers),
+                Dialect::Draft6 => {
+                    trio(DRAFT_6_TRIO, ResetForm::Seconds, headers);
+                    headers.insert(POLICY, one_tier_policy(tightest));
+                }
+                Dialect::Draft7 => {
+                    let mut text = Text::default();
+                    text.field("limit=", limit).field(", remaining=", remaining);
+                    text.field(", reset=", self.seconds_until(resets_at));
+                    headers.insert(RATELIMIT, text.finish());
+                    headers.insert(POLICY, one_tier_policy(tightest));
+                }
+                Dialect::Draft8 => self.write_draft_8(headers),
+            }
+        }
+    }
+
+    fn write_draft_8(&self, headers: &mut HeaderMap) {
+        let mut items = Text::default();
+        for tier in self.standings {
+            items.item().push(&tier.fields.quoted_name).field(";r=", tier.remaining.into());
+            if tier.fields.window.is_some() {
+                items.field(";t=", self.seconds_until(tier.resets_at));
+            }
+        }
+        headers.append(RATELIMIT, items.finish());
+        let policy = match self.standings {
+            [Standing { fields: TierFields { usual_policy: Some((usual, value)), .. }, limit, .. }]
+                if usual == limit =>
+            {
+                value.clone()
+            }
+            tiers => {
+                let mut items = Text::default();
+                for tier in tiers {
+                    tier.fields.policy_item(&mut items, tier.limit);
+                }
+                items.finish()
+            }
+        };
+        headers.append(POLICY, policy);
+    }
+
+    #[inline]
+    fn seconds_until(&self, instant: Millis) -> u64 {
+        whole_seconds(instant.saturating_sub(self.now))
+    }
+}
+
+fn one_tier_policy(tier: &Standing<'_>) -> HeaderValue {
+    let mut text = Text::default();
+    text.field("", tier.limit.into());
+    if let Some(window) = tier.fields.window {
+        text.field(";w=", window);
+    }
+    text.finish()
+}

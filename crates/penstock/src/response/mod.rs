@@ -1,0 +1,17 @@
+//! What clients see: limit headers in each dialect, refusals, and CORS.
+
+pub(crate) mod cors;
+mod headers;
+mod refusal;
+mod value;
+
+pub(crate) use headers::{Report, Standing, TierFields};
+pub(crate) use refusal::{custom_refusal, problem, quota_problem};
+
+use crate::time::Millis;
+
+/// Rounded up, so that a client that waits this long is never early.
+#[inline]
+pub(crate) fn whole_seconds(time: Millis) -> u64 {
+    time.div_ceil(1000)
+}

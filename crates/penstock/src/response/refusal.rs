@@ -1,0 +1,82 @@
+//! The replies that Penstock gives in the application's place.
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+
+use super::whole_seconds;
+use crate::policy::TierSettings;
+
+const PROBLEM_JSON: HeaderValue = HeaderValue::from_static("application/problem+json");
+/// Room for the limit headers of two dialects, so that the map needn't grow.
+const USUAL_HEADERS: usize = 10;
+
+fn reply(status: StatusCode, content_type: HeaderValue, body: Bytes) -> Response<Bytes> {
+    let mut headers = HeaderMap::with_capacity(USUAL_HEADERS);
+    headers.insert(CONTENT_TYPE, content_type);
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    let mut response = Response::new(body);
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
+
+/// An RFC 9457 problem for any refusal but a 429.
+pub(crate) fn problem(status: StatusCode, detail: &str) -> Response<Bytes> {
+    let body = serde_json::json!({
+        "type": "about:blank",
+        "title": status.canonical_reason(),
+        "status": status.as_u16(),
+        "detail": detail,
+    });
+    reply(status, PROBLEM_JSON, body.to_string().into())
+}
+
+/// The default 429. `retry_after` is `None` where the request can never fit.
+pub(crate) fn quota_problem<'t>(
+    violated: impl Iterator<Item = &'t str>,
+    retry_after: Option<u64>,
+) -> Response<Bytes> {
+    // Written by hand since a flood makes this the hottest reply. Tier names need no escaping.
+    let mut body = String::with_capacity(256);
+    body.push_str(concat!(
+        r#"{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded","#,
+        r#""title":"Too Many Requests","status":429,"detail":""#
+    ));
+    match retry_after {
+        Some(seconds) => body.extend(["Retry in ", itoa::Buffer::new().format(seconds), " s."]),
+        None => body.push_str("This request costs more than the limit, so it can never pass."),
+    }
+    body.push_str(r#"","violated-policies":["#);
+    for (index, name) in violated.enumerate() {
+        body.extend([if index == 0 { "\"" } else { ",\"" }, name, "\""]);
+    }
+    body.push_str("]}");
+    reply(StatusCode::TOO_MANY_REQUESTS, PROBLEM_JSON, body.into())
+}
+
+/// A 429 from a `refusal_body`.
+pub(crate) fn custom_refusal(
+    template: &str,
+    content_type: &HeaderValue,
+    tier: &TierSettings,
+    limit: u32,
+    retry_after: u64,
+) -> Response<Bytes> {
+    let mut body = String::with_capacity(template.len());
+    let mut rest = template;
+    let mut digits = itoa::Buffer::new();
+    while let Some(close) = rest.find("}}") {
+        let (piece, after) = rest.split_at(close + 2);
+        let (before, name) = piece[..close].rsplit_once("{{").unwrap_or_default();
+        match name.trim() {
+            "retry_after" => body.extend([before, digits.format(retry_after)]),
+            "limit" => body.extend([before, digits.format(limit)]),
+            "window" => body.extend([before, digits.format(whole_seconds(tier.window.nominal()))]),
+            "tier" => body.extend([before, &tier.name]),
+            _ => body.push_str(piece),
+        }
+        rest = after;
+    }
+    body.push_str(rest);
+    reply(StatusCode::TOO_MANY_REQUESTS, content_type.clone(), body.into())
+}

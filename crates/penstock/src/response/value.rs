@@ -1,0 +1,64 @@
+//! Header values that are cheap to make on every response.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+/// Text that lives for ever, so that a copy touches no reference count shared between threads.
+/// Equal texts share their memory, so reloading a policy doesn't leak.
+pub(super) fn interned(text: String) -> &'static str {
+    static TEXTS: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+    let mut texts = TEXTS.lock();
+    let text = texts.get(text.as_str()).copied().unwrap_or_else(|| text.leak());
+    texts.insert(text);
+    text
+}
+
+/// Most limits, counts and waits are small, and those need no allocation.
+#[inline]
+pub(super) fn number(number: u64) -> HeaderValue {
+    static SMALL: LazyLock<String> =
+        LazyLock::new(|| (0..10_000).map(|number| format!("{number:04}")).collect());
+    if number >= 10_000 {
+        return from_ascii(itoa::Buffer::new().format(number).as_bytes());
+    }
+    let end = 4 * (number as usize + 1);
+    HeaderValue::from_static(&SMALL[end - 1 - number.checked_ilog10().unwrap_or(0) as usize..end])
+}
+
+#[inline]
+fn from_ascii(bytes: &[u8]) -> HeaderValue {
+    // Only numbers, punctuation and validated tier names come here.
+    HeaderValue::from_bytes(bytes).unwrap_or(HeaderValue::from_static(""))
+}
+
+/// A value put together on the stack.
+#[derive(Default)]
+pub(super) struct Text(SmallVec<[u8; 128]>);
+
+impl Text {
+    #[inline]
+    pub(super) fn push(&mut self, text: &str) -> &mut Self {
+        self.0.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    #[inline]
+    pub(super) fn field(&mut self, label: &str, number: u64) -> &mut Self {
+        self.push(label).push(itoa::Buffer::new().format(number))
+    }
+
+    /// Starts a list item.
+    #[inline]
+    pub(super) fn item(&mut self) -> &mut Self {
+        if self.0.is_empty() { self } else { self.push(", ") }
+    }
+
+    #[inline]
+    pub(super) fn finish(&self) -> HeaderValue {
+        from_ascii(&self.0)
+    }
+}
