@@ -245,7 +245,9 @@ impl Count {
     pub fn includes(&self, status: u16) -> bool {
         match self {
             Self::All => true,
-            Self::Statuses(ranges) => ranges.iter().any(|&(low, high)| (low..=high).contains(&status)),
+            Self::Statuses(ranges) => {
+                ranges.iter().any(|&(low, high)| (low..=high).contains(&status))
+            }
         }
     }
 }

@@ -1,0 +1,198 @@
+//! The keys that a policy may have, and what follows from knowing them: hints for keys that it
+//! may not have, and which parts of a file must never be shown.
+
+use super::document::{Entry, Node, Place, Value};
+use super::report::{Finding, Report};
+use crate::client::parse_network;
+
+#[derive(Clone)]
+pub(super) struct KnownKey {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub shape: Shape,
+    pub required: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Shape {
+    Text,
+    Secret,
+    Flag,
+    Number {
+        least: u64,
+        most: u64,
+    },
+    Limit,
+    Duration,
+    /// A status code, or a word for several.
+    Status,
+    Choice(Vec<&'static str>),
+    List(Box<Shape>),
+    Map {
+        secret_keys: bool,
+        values: Box<Shape>,
+    },
+    Table(Vec<KnownKey>),
+    Tables(Vec<KnownKey>),
+}
+
+/// What other limiters call our keys, in lower case without `_`.
+const OTHER_NAMES: [(&str, &str); 13] = [
+    ("max", "limit"),
+    ("points", "limit"),
+    ("rate", "limit"),
+    ("windowms", "window"),
+    ("ttl", "window"),
+    ("duration", "window"),
+    ("period", "window"),
+    ("blockduration", "block_for"),
+    ("path", "routes"),
+    ("paths", "routes"),
+    ("skip", "except"),
+    ("message", "refusal_body"),
+    ("redis", "store"),
+];
+
+/// The candidate that `word` is most likely a slip for.
+pub(super) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&word, name), name));
+    scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}
+
+/// Whether text holds a URL with a password or a token in it.
+pub(super) fn holds_credentials(text: &str) -> bool {
+    text.contains('@') || (text.contains("://") && text.contains('?'))
+}
+
+/// Reports the keys of `document` that `catalog` lacks, and hides what may be secret.
+pub(super) fn survey(document: &Node, catalog: &[KnownKey], report: &mut Report<'_>) {
+    Survey { catalog, report }.table(document, "", catalog);
+}
+
+struct Survey<'a, 'text> {
+    catalog: &'a [KnownKey],
+    report: &'a mut Report<'text>,
+}
+
+impl Survey<'_, '_> {
+    fn table(&mut self, table: &Node, title: &str, known: &[KnownKey]) {
+        for entry in table.entries() {
+            match known.iter().find(|key| key.name == entry.key) {
+                Some(key) => self.value(&entry.node, key.name, &key.shape),
+                None => self.unknown(entry, title, known),
+            }
+        }
+    }
+
+    fn value(&mut self, node: &Node, name: &str, shape: &Shape) {
+        match (&node.value, shape) {
+            (Value::Table(_), Shape::Table(known)) => self.table(node, &format!("[{name}]"), known),
+            (Value::Table(_), Shape::Tables(known)) => {
+                self.table(node, &format!("[[{name}]]"), known)
+            }
+            (Value::List(items), Shape::Tables(_) | Shape::List(_)) => {
+                items.iter().for_each(|item| self.value(item, name, shape));
+            }
+            (Value::Table(entries), Shape::Map { secret_keys, values }) => {
+                for entry in entries {
+                    if *secret_keys && parse_network(&entry.key).is_err() {
+                        self.report.hide(&entry.place);
+                    }
+                    self.value(&entry.node, name, values);
+                }
+            }
+            (_, Shape::Secret | Shape::Map { .. } | Shape::Table(_) | Shape::Tables(_)) => {
+                self.hide(node);
+            }
+            (Value::Text(text), _) if !holds_credentials(text) => {}
+            (Value::List(items), _) => items.iter().for_each(|item| self.value(item, name, shape)),
+            _ => self.hide(node),
+        }
+    }
+
+    fn hide(&mut self, node: &Node) {
+        match &node.value {
+            Value::Text(_) => self.report.hide(&node.place),
+            Value::List(items) => items.iter().for_each(|item| self.hide(item)),
+            Value::Table(entries) => {
+                for entry in entries {
+                    self.report.hide(&entry.place);
+                    self.hide(&entry.node);
+                }
+            }
+        }
+    }
+
+    fn unknown(&mut self, entry: &Entry, title: &str, known: &[KnownKey]) {
+        // It may be a misspelled `token`, or an override that strayed from its table.
+        self.hide(&entry.node);
+        let is_word = entry.key.bytes().all(|b| b.is_ascii_alphanumeric() || b"_- ".contains(&b));
+        if !is_word {
+            self.report.hide(&entry.place);
+        }
+        let catalog = self.catalog;
+        self.report.error(|| {
+            let subject = if title.is_empty() { "top level" } else { title };
+            let name = if is_word { format!(" `{}`", entry.key) } else { String::new() };
+            let message = format!("unknown key{name}; {}", hint(&entry.key, known, catalog));
+            Finding::new(entry.place.clone(), subject, message)
+        });
+    }
+}
+
+fn hint(word: &str, known: &[KnownKey], catalog: &[KnownKey]) -> String {
+    let names = || known.iter().map(|key| key.name);
+    let plain = word.to_lowercase().replace(['_', '-'], "");
+    let ours = OTHER_NAMES.iter().find(|(theirs, _)| *theirs == plain).map(|(_, ours)| *ours);
+    let one_slip_away = |name: &&str| strsim::damerau_levenshtein(name, &plain) <= 1;
+    let near = nearest(word, names());
+    let sure = ours.filter(|ours| names().any(|name| name == *ours)).or(near.filter(one_slip_away));
+    match (sure, home_of(word, catalog), near) {
+        (Some(name), ..) | (_, None, Some(name)) => format!("did you mean `{name}`?"),
+        (_, Some(home), _) => format!("it belongs {home}"),
+        _ => format!("the keys here are {}", names().collect::<Vec<_>>().join(", ")),
+    }
+}
+
+fn home_of(word: &str, catalog: &[KnownKey]) -> Option<String> {
+    let has_it = |keys: &[KnownKey]| keys.iter().any(|key| key.name == word);
+    let homes = catalog.iter().filter_map(|KnownKey { name, shape, .. }| match shape {
+        Shape::Table(keys) => has_it(keys).then(|| format!("under [{name}]")),
+        Shape::Tables(keys) => has_it(keys).then(|| format!("under [[{name}]]")),
+        _ => (*name == word).then(|| "at the top of the file, above the first table".to_owned()),
+    });
+    Some(homes.collect::<Vec<_>>().join(" or ")).filter(|homes| !homes.is_empty())
+}
+
+/// A file that doesn't parse has no tree to say where its secrets are. So of the line at `offset`
+/// this hides all but a table's header, or a known key and a value that can't be secret.
+pub(super) fn secret_part_of_line(
+    text: &str,
+    offset: usize,
+    catalog: &[KnownKey],
+) -> Option<Place> {
+    let (before, after) = text.split_at_checked(offset)?;
+    let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+    let end = offset + after.find('\n').unwrap_or(after.len());
+    let line = &text[start..end];
+    let (name, value) = line.split_once(['=', ':']).unwrap_or((line, ""));
+    let inner = catalog.iter().flat_map(|key| match &key.shape {
+        Shape::Table(keys) | Shape::Tables(keys) => keys.as_slice(),
+        _ => &[],
+    });
+    let word = name.trim().trim_matches(['[', ']']);
+    let key = catalog.iter().chain(inner).find(|key| key.name == word);
+    let start = match key.map(|key| &key.shape) {
+        None => start,
+        Some(Shape::Secret | Shape::Map { .. } | Shape::Table(_) | Shape::Tables(_)) => {
+            end - value.len()
+        }
+        Some(_) if value.contains('=') || holds_credentials(value) => end - value.len(),
+        Some(_) => return None,
+    };
+    Some(Place::File(start..end))
+}

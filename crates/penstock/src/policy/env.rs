@@ -1,0 +1,122 @@
+//! `${NAME}` in a policy's strings, and the env file behind it.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use super::diagnostic::PolicyError;
+
+/// Expansion can multiply a small file, so what it yields is bounded too.
+const MAX_EXPANDED: usize = 16 << 20;
+
+/// The process's environment over the variables of an env file.
+#[derive(Default)]
+pub(super) struct Environment {
+    file: HashMap<String, String>,
+    expanded: usize,
+}
+
+pub(super) struct Expanded {
+    pub text: String,
+    /// The variables that supplied some of it.
+    pub variables: Vec<String>,
+}
+
+impl Environment {
+    pub fn with_file(name: &str, text: &str) -> Result<Self, PolicyError> {
+        let text = text.lines().map(quote_bare_value).collect::<Vec<_>>().join("\n") + "\n";
+        let mut environment = Self::default();
+        for variable in dotenvy::from_read_iter(text.as_bytes()) {
+            let (key, value) = variable.map_err(|error| unreadable_line(name, &text, &error))?;
+            let too_much = |problem| PolicyError::new(format!("{name}: {problem}"));
+            environment.spend(value.len()).map_err(too_much)?;
+            environment.file.insert(key, value);
+        }
+        Ok(environment)
+    }
+
+    pub fn expand(&mut self, mut rest: &str) -> Result<Expanded, String> {
+        let (mut text, mut variables) = (String::new(), Vec::new());
+        while let Some((before, after)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                text.extend([before, "${"]);
+                rest = after;
+                continue;
+            }
+            let (name, default, after) = split_reference(after)?;
+            let value = match (self.get(name)?, default) {
+                (Some(value), _) => {
+                    self.spend(value.len())?;
+                    variables.push(name.to_owned());
+                    value
+                }
+                (None, Some(default)) => default.to_owned(),
+                (None, None) => {
+                    return Err(format!(
+                        "the environment variable {name} is not set; set it, put it in an env \
+                         file, or give it a default as `${{{name}:-default}}`"
+                    ));
+                }
+            };
+            text.extend([before, &value]);
+            rest = after;
+        }
+        text.push_str(rest);
+        Ok(Expanded { text, variables })
+    }
+
+    /// Empty counts as unset.
+    fn get(&self, name: &str) -> Result<Option<String>, String> {
+        let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else {
+            return Ok(self.file.get(name).filter(|value| !value.is_empty()).cloned());
+        };
+        value.into_string().map(Some).map_err(|_| format!("the variable {name} is not UTF-8 text"))
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), String> {
+        self.expanded += bytes;
+        match self.expanded {
+            ..=MAX_EXPANDED => Ok(()),
+            _ => Err(format!("variables expand to more than {} MiB", MAX_EXPANDED >> 20)),
+        }
+    }
+}
+
+/// Splits what follows `${` into the name, the default and the rest.
+fn split_reference(text: &str) -> Result<(&str, Option<&str>, &str), String> {
+    const FORMS: &str = "write `${NAME}` or `${NAME:-default}`, or `$${` for a literal `${`";
+    let (inside, rest) =
+        text.split_once('}').ok_or_else(|| format!("`${{` is not closed; {FORMS}"))?;
+    let (name, default) = inside.split_once(":-").map_or((inside, None), |(a, b)| (a, Some(b)));
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return Err(format!("`${{` is not followed by a variable's name; {FORMS}"));
+    }
+    if inside.contains("${") {
+        return Err("a default can't hold another variable; give it a plain value".to_owned());
+    }
+    Ok((name, default, rest))
+}
+
+/// People write `LIST=a, b`, `TOKEN=x$y` and `FILE=C:\certs` bare, as Docker and Node's dotenv
+/// take them. dotenvy follows the shell, and would reject two and silently cut the token short.
+fn quote_bare_value(line: &str) -> Cow<'_, str> {
+    let Some((name, value)) = line.split_once('=') else { return line.into() };
+    let value = value.split(" #").next().unwrap_or_default().trim();
+    let is_bare = !value.contains(['"', '\'']) && !value.contains("${");
+    match is_bare && value.contains([' ', '\t', '$', '\\']) {
+        true => format!("{name}='{value}'").into(),
+        false => line.into(),
+    }
+}
+
+/// dotenvy's own message quotes the line, which may hold a secret.
+fn unreadable_line(name: &str, text: &str, error: &dotenvy::Error) -> PolicyError {
+    let start = match error {
+        dotenvy::Error::LineParse(unread, _) => text.rfind(unread.as_str()),
+        _ => None,
+    };
+    let line = start.map(|start| format!(":{}", text[..start].matches('\n').count() + 1));
+    PolicyError::new(format!(
+        "{name}{}: this line is not `NAME=value`; close any quote, and start a comment with `#`",
+        line.unwrap_or_default()
+    ))
+}

@@ -1,0 +1,98 @@
+//! From a file or a builder to validated [`Settings`].
+//!
+//! Both become one tree of text (`document`), and one set of readers (`read`) validates that
+//! tree. The keys those readers ask for (`catalog`) also give the JSON Schema and the hints for
+//! misspelled keys, so none of these can drift apart.
+
+mod builder;
+mod catalog;
+mod diagnostic;
+mod document;
+mod duration;
+mod env;
+mod kind;
+mod read;
+mod report;
+mod schema;
+mod settings;
+mod source;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text_file;
+mod tier;
+mod warnings;
+
+use std::path::Path;
+use std::str::FromStr;
+
+pub use builder::{Key, PolicyBuilder, Tier};
+pub use diagnostic::{PolicyError, Warning};
+pub use duration::{format_duration, parse_duration};
+pub use schema::policy_schema;
+pub use settings::*;
+pub use source::PolicySource;
+pub use tier::*;
+
+/// A validated set of tiers, and the settings that they share.
+///
+/// Read one with [`Policy::from_file`], parse one from TOML text, or start from
+/// [`Policy::builder`].
+///
+/// ```
+/// let policy: penstock::Policy = r#"
+///     [[tier]]
+///     name = "login"
+///     limit = 10
+///     window = "60s"
+///     routes = ["POST /login"]
+/// "#
+/// .parse()?;
+/// assert!(policy.warnings().is_empty());
+/// # Ok::<(), penstock::PolicyError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub(crate) settings: Settings,
+    warnings: Vec<Warning>,
+}
+
+impl Policy {
+    /// Reads a policy file. Its `${NAME}` references are filled from the process's environment.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, PolicyError> {
+        PolicySource::read(path)?.load()
+    }
+
+    /// Like [`Policy::from_file`], with `NAME=value` lines for what the environment leaves unset.
+    pub fn from_file_and_env_file(
+        path: impl AsRef<Path>,
+        env_file: impl AsRef<Path>,
+    ) -> Result<Self, PolicyError> {
+        PolicySource { env_file: Some(env_file.as_ref().into()), ..PolicySource::read(path)? }
+            .load()
+    }
+
+    /// Starts a policy in code, with every setting at its default and no tiers.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder::default()
+    }
+
+    /// What is valid, but probably not what was meant.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    pub(crate) fn from_settings(settings: Settings) -> Self {
+        Self { settings, warnings: Vec::new() }
+    }
+}
+
+/// Parses TOML text. Relative paths in it start at the working directory.
+impl FromStr for Policy {
+    type Err = PolicyError;
+
+    fn from_str(text: &str) -> Result<Self, PolicyError> {
+        PolicySource { text: text.to_owned(), name: "policy".to_owned(), ..Default::default() }
+            .load()
+    }
+}

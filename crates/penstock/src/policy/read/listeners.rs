@@ -1,0 +1,158 @@
+//! `[server]`, `[gateway]` and `[admin]`.
+
+use std::net::SocketAddr;
+
+use http::Uri;
+
+use super::{clients, file};
+use crate::policy::catalog::Shape;
+use crate::policy::kind::{Kind, duration, flag, number};
+use crate::policy::settings::{AdminSettings, GatewaySettings, Secret, ServerSettings, Settings};
+use crate::policy::table::Table;
+
+pub(super) fn server(table: &mut Table<'_, '_>) -> ServerSettings {
+    let mut server = ServerSettings::default();
+    let help = "The proxy's address and port. Default: 127.0.0.1:8080.";
+    table.set(&mut server.listen, "listen", socket(), help);
+    let help = "The application's URL, or several to take in turn. Without it no proxy runs.";
+    server.upstream = table.list("upstream", upstream(), help).unwrap_or_default();
+    let help = "A PEM file of the authorities that an https upstream is checked against.";
+    server.upstream_ca_file = table.one("upstream_ca_file", file(table), help);
+    let help = "Threads that serve requests. Default: one for each CPU.";
+    server.workers = table.one("workers", number(1..=1_024), help);
+    let help = "A PEM file with the proxy's certificate chain. Turns on TLS, with tls_key.";
+    server.tls_cert = table.one("tls_cert", file(table), help);
+    server.tls_key = table.one("tls_key", file(table), "A PEM file with the key of tls_cert.");
+    let help = "Whether connections start with a PROXY protocol header. Default: false.";
+    table.set(&mut server.proxy_protocol, "proxy_protocol", flag(), help);
+    timeouts(table, &mut server);
+
+    let connections = || number(1..=100_000_000);
+    let help = "The most client connections open at once. Default: 100000.";
+    table.set(&mut server.max_connections, "max_connections", connections(), help);
+    let help = "The most connections open at once from one address. Default: 10000.";
+    let key = "max_connections_per_address";
+    table.set(&mut server.max_connections_per_address, key, connections(), help);
+    let help = "The most bytes read to find a `body:` key. A larger body gets 413. Default: 65536.";
+    table.set(&mut server.max_keyed_body, "max_keyed_body", number(1..=64 << 20), help);
+
+    match (&server.tls_cert, &server.tls_key) {
+        _ if !table.is_sound() => {}
+        (Some(_), None) => table.refuse("tls_cert", "it has no key; set tls_key too"),
+        (None, Some(_)) => table.refuse("tls_key", "it has no certificate; set tls_cert too"),
+        _ => {}
+    }
+    server
+}
+
+fn timeouts(table: &mut Table<'_, '_>, server: &mut ServerSettings) {
+    let help = "How long a client may take to send a request's head. Default: 10s.";
+    table.set(&mut server.header_timeout, "header_timeout", duration(1), help);
+    let help = "How long a body may stall. Default: 60s.";
+    table.set(&mut server.body_timeout, "body_timeout", duration(1), help);
+    let help = "How long a connection may idle between requests. Default: 75s.";
+    table.set(&mut server.idle_timeout, "idle_timeout", duration(1), help);
+    let help = "How long connecting to the upstream may take. Default: 5s.";
+    table.set(&mut server.connect_timeout, "connect_timeout", duration(1), help);
+    let help = "How long the upstream may take to send a response's head. Default: 60s.";
+    table.set(&mut server.upstream_timeout, "upstream_timeout", duration(1), help);
+    let help = "After SIGTERM, how long to go on accepting while /readyz fails. Default: 0s.";
+    table.set(&mut server.shutdown_delay, "shutdown_delay", duration(0), help);
+    let help = "After shutdown_delay, how long requests get to finish. Default: 25s.";
+    table.set(&mut server.drain_timeout, "drain_timeout", duration(0), help);
+}
+
+pub(super) fn gateway(table: &mut Table<'_, '_>) -> GatewaySettings {
+    let help = "The decision service's address and port. Without it the service is off.";
+    let listen = table.one("listen", socket(), help);
+    let help = "Addresses and CIDRs that may ask it. Default: loopback.";
+    let callers = clients::addresses(table, "callers", help);
+    GatewaySettings {
+        listen,
+        callers: callers.unwrap_or_else(|| GatewaySettings::default().callers),
+    }
+}
+
+pub(super) fn admin(table: &mut Table<'_, '_>) -> AdminSettings {
+    let token = Kind::new(Shape::Secret, |text| match text.bytes().all(|b| b.is_ascii_graphic()) {
+        true => Ok(Secret(text.to_owned())),
+        false => Err("it can't be sent as a bearer token; use ASCII without spaces".to_owned()),
+    });
+    let help = "The admin listener's address and port. Without it the listener is off.";
+    let listen = table.one("listen", socket(), help);
+    let help =
+        "The admin API's bearer token. Without it only /metrics, /healthz and /readyz are served.";
+    AdminSettings { listen, token: table.one("token", token, help) }
+}
+
+pub(super) fn refuse_clashes(root: &mut Table<'_, '_>, settings: &Settings) {
+    let server = &settings.server;
+    let listeners = [
+        ("server.listen", (!server.upstream.is_empty()).then_some(server.listen)),
+        ("gateway.listen", settings.gateway.listen),
+        ("admin.listen", settings.admin.listen),
+    ];
+    let mut taken: Vec<(&str, SocketAddr)> = Vec::new();
+    for (key, own) in listeners.into_iter().filter_map(|(key, own)| Some((key, own?))) {
+        if let Some((other, _)) = taken.iter().find(|(_, its)| takes(*its, own) || takes(own, *its))
+        {
+            root.refuse(key, format!("{other} has port {} too; give each its own", own.port()));
+        }
+        taken.push((key, own));
+    }
+    let mut upstreams =
+        server.upstream.iter().filter_map(|url| parse_socket(url.authority()?.as_str()));
+    let is_here = |to: SocketAddr| to.ip().is_loopback() || to == server.listen;
+    if upstreams.any(|to| is_here(to) && takes(server.listen, to)) {
+        let problem =
+            format!("it is the proxy's own address, {}, so requests would loop", server.listen);
+        root.refuse(
+            "server.upstream",
+            format!("{problem}; name the application, or change server.listen"),
+        );
+    }
+}
+
+/// Whether a listener on `own` gets the connections to `other`.
+fn takes(own: SocketAddr, other: SocketAddr) -> bool {
+    let is_wider = own.ip().is_unspecified() && own.is_ipv4() == other.is_ipv4();
+    own.port() != 0 && own.port() == other.port() && (own.ip() == other.ip() || is_wider)
+}
+
+fn parse_socket(text: &str) -> Option<SocketAddr> {
+    text.to_ascii_lowercase().replacen("localhost:", "127.0.0.1:", 1).parse().ok()
+}
+
+fn socket() -> Kind<SocketAddr> {
+    Kind::new(Shape::Text, |text| {
+        parse_socket(text).ok_or_else(|| {
+            let port =
+                text.rsplit(':').next().and_then(|port| port.parse().ok()).unwrap_or(8080_u16);
+            format!(
+                "this is not an address and a port; write \"127.0.0.1:{port}\" for this machine \
+                 alone, or \"0.0.0.0:{port}\" or \"[::]:{port}\" for every interface"
+            )
+        })
+    })
+}
+
+fn upstream() -> Kind<Uri> {
+    const EXAMPLE: &str = "write a scheme, a host and a port, such as \"http://127.0.0.1:4000\"";
+    Kind::new(Shape::Text, |text| {
+        let url: Uri = text.parse().unwrap_or_default();
+        let (host, authority) =
+            (url.host().unwrap_or(""), url.authority().map_or("", |a| a.as_str()));
+        let problem = if !matches!(url.scheme_str(), Some("http" | "https")) || host.is_empty() {
+            "this is not an http or https URL"
+        } else if authority.contains('@') {
+            "an upstream has no user or password"
+        } else if authority != host && matches!(url.port_u16(), None | Some(0)) {
+            "its port is not a number from 1 to 65535"
+        } else if url.path() != "/" || url.query().is_some() {
+            "an upstream has no path or query, since each request keeps its own"
+        } else {
+            return Ok(url);
+        };
+        Err(format!("{problem}; {EXAMPLE}"))
+    })
+}

@@ -1,0 +1,61 @@
+//! `[store]`.
+
+use super::file;
+use crate::policy::catalog::Shape;
+use crate::policy::kind::{Kind, choice, duration, name, number, secret, text};
+use crate::policy::settings::{Secret, StoreSettings};
+use crate::policy::table::Table;
+use crate::policy::tier::OnStoreError;
+
+const SCHEMES: [&str; 6] =
+    ["redis", "rediss", "redis+cluster", "rediss+cluster", "redis+sentinel", "rediss+sentinel"];
+
+pub(in crate::policy) const ON_ERROR: &[(&str, OnStoreError)] = &[
+    ("local", OnStoreError::Local),
+    ("allow", OnStoreError::Allow),
+    ("refuse", OnStoreError::Refuse),
+];
+
+pub(super) fn read(table: &mut Table<'_, '_>) -> StoreSettings {
+    let mut store = StoreSettings::default();
+    let help = "memory (the default), redis://HOST, redis+cluster://HOST,HOST or \
+                redis+sentinel://HOST,HOST/NAME, with rediss for TLS.";
+    table.set(&mut store.url, "url", url(), help);
+    store.username = table.one("username", text(), "The Redis user, if the URL has none.");
+    store.password = table.one("password", secret(), "The Redis password, if the URL has none.");
+    let help = "A PEM file of the authorities that Redis's certificate is checked against.";
+    store.ca_file = table.one("ca_file", file(table), help);
+    let help = "Starts every Redis key. Default: penstock.";
+    table.set(&mut store.prefix, "prefix", name("-_.:/"), help);
+    let help = "The longest that a request waits for the store. Default: 100ms.";
+    table.set(&mut store.timeout, "timeout", duration(1), help);
+    let help = "While the store is down: count in this process (local, the default), allow all, \
+                or refuse all with 503.";
+    table.set(&mut store.on_error, "on_error", choice(ON_ERROR), help);
+    let help = "How many processes share the store. In an outage each takes its share of a limit. \
+                Default: 1.";
+    table.set(&mut store.nodes, "nodes", number(1..=100_000), help);
+    let help = "The most counters kept in memory. Default: 1000000.";
+    table.set(&mut store.max_keys, "max_keys", number(1..=1_000_000_000), help);
+
+    if table.is_sound() && store.url.is_none() && store.nodes > 1 {
+        let problem =
+            format!("in memory, each of {} nodes would allow the whole limit", store.nodes);
+        table.refuse("nodes", format!("{problem}; set store.url to a Redis that they share"));
+    }
+    store
+}
+
+fn url() -> Kind<Option<Secret>> {
+    Kind::new(Shape::Secret, |text| match text.split_once("://") {
+        _ if text.eq_ignore_ascii_case("memory") => Ok(None),
+        Some((scheme, rest)) if SCHEMES.contains(&&*scheme.to_lowercase()) && !rest.is_empty() => {
+            Ok(Some(Secret(format!("{}://{rest}", scheme.to_lowercase()))))
+        }
+        _ => Err(format!(
+            "this is not a store; write \"memory\", or a URL such as \"redis://127.0.0.1:6379\" \
+             whose scheme is one of {}",
+            SCHEMES.join(", ")
+        )),
+    })
+}

@@ -1,0 +1,173 @@
+//! `[[tier]]`: which requests it counts, under which key, and how.
+
+use super::response::refusal_body;
+use super::{ON_ERROR, tier_limits};
+use crate::client::{KeyPart, KeySpec, Source};
+use crate::policy::catalog::Shape;
+use crate::policy::kind::{Kind, choice, flag, limit, millis, name, parsed, text};
+use crate::policy::settings::Settings;
+use crate::policy::table::Table;
+use crate::policy::tier::{Algorithm, Count, Limit, OnMissingKey, TierSettings, Window};
+
+pub(in crate::policy) const ON_MISSING_KEY: &[(&str, OnMissingKey)] =
+    &[("ip", OnMissingKey::Ip), ("skip", OnMissingKey::Skip), ("refuse", OnMissingKey::Refuse)];
+const ALGORITHMS: &[(&str, Algorithm)] = &[
+    ("fixed-window", Algorithm::FixedWindow),
+    ("sliding-window", Algorithm::SlidingWindow),
+    ("token-bucket", Algorithm::TokenBucket),
+    ("concurrency", Algorithm::Concurrency),
+];
+const EVERY_STATUS: (u16, u16) = (100, 599);
+
+/// Where it has reported a problem, the tier that it returns is only a stand-in.
+pub(super) fn read(table: &mut Table<'_, '_>, settings: &Settings) -> TierSettings {
+    let help = "A name of its own, of letters, digits, - and _.";
+    let name = table.required("name", name("-_"), help);
+    if let Some(name) = &name {
+        table.set_prefix(format!("tier `{name}`, "));
+    }
+    let help = "Units per window, or \"unlimited\". 0 refuses everything.";
+    let limit = table.required("limit", limit(), help).unwrap_or(Limit::Unlimited);
+    let mut tier = TierSettings::new(name.unwrap_or_default(), limit, Window::Span(1_000));
+    let help = "What the tier is for. The dashboard and `penstock docs` show it.";
+    tier.description = table.one("description", text(), help);
+
+    counting(table, &mut tier);
+    selection(table, &mut tier);
+    identity(table, &mut tier, settings);
+    tier_limits::read(table, &mut tier, settings.clients.ipv6_prefix);
+
+    let help = "Count and report, but never refuse, set headers or affect another tier.";
+    table.set(&mut tier.shadow, "shadow", flag(), help);
+    let help = "What this tier does while the store is down. Default: store.on_error.";
+    let on_error = table.one("on_store_error", choice(ON_ERROR), help);
+    tier.on_store_error = on_error.unwrap_or(settings.store.on_error);
+    let help = "The body of this tier's 429. Default: response.refusal_body.";
+    tier.refusal_body = table.one("refusal_body", refusal_body(), help);
+    tier
+}
+
+fn counting(table: &mut Table<'_, '_>, tier: &mut TierSettings) {
+    let help = "How units are counted. Default: fixed-window.";
+    table.set(&mut tier.algorithm, "algorithm", choice(ALGORITHMS), help);
+    let help = "The span that the limit applies to, from 1ms to 366d, or calendar-day or \
+                calendar-month in UTC. Required, except for concurrency.";
+    let window = table.one("window", window(), help);
+    let help = "Which responses keep their charge: all (the default), failures (4xx), successes \
+                (below 400), or a list such as [401, \"5xx\"].";
+    match table.list("count", statuses(), help) {
+        Some(ranges) if ranges.contains(&EVERY_STATUS) => {}
+        Some(ranges) if ranges.is_empty() && table.is_sound() => {
+            table.refuse("count", "no response would ever count; list a status, or remove it");
+        }
+        ranges => tier.count = ranges.map_or(Count::All, Count::Statuses),
+    }
+    let help = "After its first refusal, a key stays refused for at least this long.";
+    tier.block_for = table.one("block_for", millis(1), help);
+
+    let is_concurrency = tier.algorithm == Algorithm::Concurrency;
+    let (key, message) = match window {
+        _ if !table.is_sound() => return,
+        Some(_) if is_concurrency => ("window", "requests in flight have no window; remove it"),
+        None if !is_concurrency => ("window", "it is missing; add it, such as `window = \"60s\"`"),
+        None if tier.count != Count::All => {
+            ("count", "a concurrency slot comes back whatever the response; remove it")
+        }
+        None if tier.block_for.is_some() => {
+            ("block_for", "requests in flight never start a block; move it to a tier with a window")
+        }
+        Some(Window::CalendarDay | Window::CalendarMonth)
+            if tier.algorithm != Algorithm::FixedWindow =>
+        {
+            ("window", "only fixed-window follows the calendar; write a length such as \"1d\"")
+        }
+        _ => return tier.window = window.unwrap_or(tier.window),
+    };
+    table.refuse(key, message);
+}
+
+fn selection(table: &mut Table<'_, '_>, tier: &mut TierSettings) {
+    let help = "Route patterns such as \"POST /auth/login\" or \"/api/*\". Default: every request.";
+    tier.routes = table.list("routes", parsed(), help).unwrap_or_default();
+    let help = "Route patterns that this tier leaves alone.";
+    tier.except = table.list("except", parsed(), help).unwrap_or_default();
+    let help = "Host names such as api.example.com or *.example.com. Default: any.";
+    tier.hosts = table.list("hosts", parsed(), help).unwrap_or_default();
+    let help = "Apply only where no tier with routes does.";
+    table.set(&mut tier.fallback, "fallback", flag(), help);
+    let help = "Apply only where an application attaches this tier in code.";
+    table.set(&mut tier.manual, "manual", flag(), help);
+}
+
+fn identity(table: &mut Table<'_, '_>, tier: &mut TierSettings, settings: &Settings) {
+    let help = "Who is counted: one or more of ip (the default), all, route, bearer, header:NAME, \
+                query:NAME, cookie:NAME, param:NAME, jwt:CLAIM, body:FIELD and attr:NAME. A |lower \
+                suffix trims and lower-cases.";
+    match table.list("key", part(settings), help).map(KeySpec::new) {
+        Some(Ok(key)) => tier.key = key,
+        Some(Err(message)) if table.is_sound() => table.refuse("key", message),
+        _ => {}
+    }
+    let help = "Where a part of the key is missing: count by ip (the default), skip the tier, or \
+                refuse with 400.";
+    table.set(&mut tier.on_missing_key, "on_missing_key", choice(ON_MISSING_KEY), help);
+    let help = "The key part whose value names the client's plan, such as jwt:plan.";
+    tier.plan_from = table.one("plan_from", part(settings), help);
+
+    let key_parts = tier.key.parts().iter().map(|part| ("key", part));
+    for (key, part) in key_parts.chain(tier.plan_from.iter().map(|part| ("plan_from", part))) {
+        let Source::Param(name) = &part.source else { continue };
+        let is_named = tier.routes.iter().any(|route| route.param_names().any(|own| own == name));
+        if !is_named && table.is_sound() {
+            let fix = format!("give it `routes` such as \"/users/:{name}\"");
+            table.refuse(key, format!("no route of this tier has the parameter `{name}`; {fix}"));
+        }
+    }
+}
+
+fn part(settings: &Settings) -> Kind<KeyPart> {
+    let can_verify = settings.jwt.is_some();
+    parsed().then(move |part: KeyPart| match part.source {
+        Source::Jwt(_) if !can_verify => {
+            Err("nothing verifies tokens; set jwt.secret, jwt.public_key or jwt.jwks_url"
+                .to_owned())
+        }
+        _ => Ok(part),
+    })
+}
+
+fn window() -> Kind<Window> {
+    let length = millis(1);
+    Kind::new(Shape::Duration, move |text| {
+        let word = text.to_ascii_lowercase().replace(['_', ' '], "-");
+        let is_about = |words: &[&str]| words.iter().any(|about| word.contains(about));
+        match word.as_str() {
+            "calendar-day" => Ok(Window::CalendarDay),
+            "calendar-month" => Ok(Window::CalendarMonth),
+            _ if is_about(&["calend", "month", "daily"]) => Err(
+                "this is not a window; write \"calendar-day\", \"calendar-month\", or a length \
+                 such as \"30d\""
+                    .to_owned(),
+            ),
+            _ => (length.parse)(text).map(Window::Span),
+        }
+    })
+}
+
+/// An inclusive range of status codes.
+fn statuses() -> Kind<(u16, u16)> {
+    Kind::new(Shape::Status, |text| {
+        let word = text.to_ascii_lowercase();
+        let class = word.strip_suffix("xx").and_then(|digit| digit.parse::<u16>().ok());
+        match (word.as_str(), class, word.parse()) {
+            ("all", ..) => Ok(EVERY_STATUS),
+            ("failures", ..) => Ok((400, 499)),
+            ("successes", ..) => Ok((100, 399)),
+            (_, Some(class @ 1..=5), _) => Ok((class * 100, class * 100 + 99)),
+            (_, _, Ok(code @ 100..=599)) => Ok((code, code)),
+            _ => Err("this names no responses; write \"all\", \"failures\", \"successes\", a \
+                      status such as 401, or a class such as \"5xx\""
+                .to_owned()),
+        }
+    })
+}

@@ -1,0 +1,87 @@
+//! A policy's text with all else that decides its meaning, and the steps from there to a `Policy`.
+
+use std::path::{Path, PathBuf};
+
+use toml::de::DeTable;
+
+use super::catalog::secret_part_of_line;
+use super::diagnostic::PolicyError;
+use super::document::{Node, Place};
+use super::env::Environment;
+use super::report::{Finding, Report};
+use super::table::Reading;
+use super::text_file::{MAX_FILE, read_text, too_large};
+use super::{Policy, read};
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct PolicySource {
+    pub text: String,
+    /// What messages call it.
+    pub name: String,
+    /// Where its relative paths start.
+    pub folder: PathBuf,
+    pub env_file: Option<PathBuf>,
+    /// Dotted keys such as `server.listen`, with values that beat the text's. Empty unsets one.
+    pub flags: Vec<(String, String)>,
+}
+
+impl PolicySource {
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, PolicyError> {
+        let path = path.as_ref();
+        Ok(Self {
+            text: read_text(path).map_err(PolicyError::new)?,
+            name: path.display().to_string(),
+            folder: path.parent().map(Path::to_owned).unwrap_or_default(),
+            ..Self::default()
+        })
+    }
+
+    pub fn load(&self) -> Result<Policy, PolicyError> {
+        if self.text.len() > MAX_FILE {
+            return Err(PolicyError::new(too_large(&self.name)));
+        }
+        let environment = match &self.env_file {
+            Some(path) => {
+                let text = read_text(path).map_err(PolicyError::new)?;
+                Environment::with_file(&path.display().to_string(), &text)?
+            }
+            None => Environment::default(),
+        };
+        let mut report = Report::new(&self.name, &self.text);
+        let mut document = self.parse(&mut report)?;
+        for (key, value) in &self.flags {
+            document.set(key, Node { place: Place::Flag, ..Node::text(value) });
+        }
+        let reading = Reading { environment, folder: &self.folder, report };
+        read::document(&document, reading).map(|(settings, warnings)| Policy { settings, warnings })
+    }
+
+    /// Reports only the first syntax error: those after it are mostly its echoes.
+    fn parse(&self, report: &mut Report<'_>) -> Result<Node, PolicyError> {
+        let table = DeTable::parse(&self.text).map(|table| table.into_inner());
+        let table = table.unwrap_or_else(|error| {
+            let span = error.span().unwrap_or_default();
+            if let Some(secret) = secret_part_of_line(&self.text, span.start, &read::CATALOG) {
+                report.hide(&secret);
+            }
+            let message =
+                format!("{}{}", error.message(), self.syntax_fix(error.message(), span.start));
+            report.error(|| Finding::new(Place::File(span), "not valid TOML", message));
+            DeTable::default()
+        });
+        report.verdict().map(|()| Node::from_toml(table))
+    }
+
+    fn syntax_fix(&self, message: &str, offset: usize) -> &'static str {
+        let rest = self.text.get(offset..).unwrap_or_default();
+        if rest.starts_with(['“', '”', '‘', '’']) {
+            "; these quotes are curly, so retype them as plain \""
+        } else if message.contains("escape") || message.contains("unicode") {
+            "; put text that holds a backslash in 'single quotes'"
+        } else if message.contains("duplicate") {
+            "; give each key and [table] once, and start each tier with [[tier]]"
+        } else {
+            "; a line is `key = value`, with text and durations in quotes: window = \"60s\""
+        }
+    }
+}

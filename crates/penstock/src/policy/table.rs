@@ -1,0 +1,257 @@
+//! Reads typed values out of one table of the document, noting each key that is asked for.
+
+use std::path::Path;
+
+use super::catalog::{KnownKey, Shape, holds_credentials};
+use super::document::{Node, Place, Value};
+use super::env::{Environment, Expanded};
+use super::kind::Kind;
+use super::report::{Finding, Report};
+
+/// What the tables of one policy share while they are read.
+pub(super) struct Reading<'a> {
+    pub environment: Environment,
+    /// Where relative paths start.
+    pub folder: &'a Path,
+    pub report: Report<'a>,
+}
+
+/// A reader goes on past a bad value as if its key were unset, so one run finds every problem.
+pub(super) struct Table<'r, 'a> {
+    reading: &'r mut Reading<'a>,
+    node: &'r Node,
+    /// What stands before a key's name in messages.
+    prefix: String,
+    known: Vec<KnownKey>,
+    errors_before: usize,
+}
+
+/// One piece of text to parse: a value, or an item of a list.
+struct Word {
+    text: String,
+    place: Place,
+    variables: Vec<String>,
+}
+
+impl<'r, 'a> Table<'r, 'a> {
+    pub fn new(reading: &'r mut Reading<'a>, node: &'r Node, prefix: String) -> Self {
+        let errors_before = reading.report.error_count();
+        Self { reading, node, prefix, known: Vec::new(), errors_before }
+    }
+
+    pub fn into_catalog(self) -> Vec<KnownKey> {
+        self.known
+    }
+
+    pub fn folder(&self) -> &'a Path {
+        self.reading.folder
+    }
+
+    pub fn set_prefix(&mut self, prefix: String) {
+        self.prefix = prefix;
+    }
+
+    /// Whether all so far was valid. Comparing keys makes sense only then.
+    pub fn is_sound(&self) -> bool {
+        self.reading.report.error_count() == self.errors_before
+    }
+
+    /// Reports a problem with a key, which may be a dotted path.
+    pub fn refuse(&mut self, key: &str, message: impl Into<String>) {
+        self.refuse_at(self.node.place_of(key), key, message);
+    }
+
+    pub fn refuse_at(&mut self, place: Place, key: &str, message: impl Into<String>) {
+        self.reading.report.error(|| Finding::new(place, format!("{}{key}", self.prefix), message));
+    }
+
+    pub fn one<T>(&mut self, key: &'static str, kind: Kind<T>, help: &'static str) -> Option<T> {
+        let node = self.ask(key, kind.shape.clone(), help)?;
+        let word = self.word(key, node)?;
+        self.parse(key, &kind, word)
+    }
+
+    /// Leaves `target` at its default where the key is unset.
+    pub fn set<T>(&mut self, target: &mut T, key: &'static str, kind: Kind<T>, help: &'static str) {
+        if let Some(value) = self.one(key, kind, help) {
+            *target = value;
+        }
+    }
+
+    pub fn required<T>(
+        &mut self,
+        key: &'static str,
+        kind: Kind<T>,
+        help: &'static str,
+    ) -> Option<T> {
+        let errors = self.reading.report.error_count();
+        let value = self.one(key, kind, help);
+        if value.is_none() && errors == self.reading.report.error_count() {
+            self.refuse(key, format!("it is missing; add it. {help}"));
+        }
+        if let Some(known) = self.known.last_mut() {
+            known.required = true;
+        }
+        value
+    }
+
+    /// An array, or one string with commas. `None` where it is unset, which `[]` is not.
+    pub fn list<T>(
+        &mut self,
+        key: &'static str,
+        kind: Kind<T>,
+        help: &'static str,
+    ) -> Option<Vec<T>> {
+        let node = self.ask(key, Shape::List(kind.shape.clone().into()), help)?;
+        let is_array = matches!(node.value, Value::List(_));
+        let mut values = Vec::new();
+        for item in if is_array { node.items() } else { std::slice::from_ref(node) } {
+            let Some(Word { text, place, variables }) = self.word(key, item) else { continue };
+            let has_parts = !is_array || !variables.is_empty();
+            for part in
+                text.split(|c| c == ',' && has_parts).map(str::trim).filter(|p| !p.is_empty())
+            {
+                let word =
+                    Word { text: part.into(), place: place.clone(), variables: variables.clone() };
+                values.extend(self.parse(key, &kind, word));
+            }
+        }
+        (is_array || !values.is_empty()).then_some(values)
+    }
+
+    /// A table whose keys are data. Each comes with its place.
+    pub fn map<K, V>(
+        &mut self,
+        key: &'static str,
+        (names, values): (Kind<K>, Kind<V>),
+        help: &'static str,
+    ) -> Vec<(K, V, Place)> {
+        let secret_keys = matches!(names.shape, Shape::Secret);
+        let shape = Shape::Map { secret_keys, values: values.shape.clone().into() };
+        let Some(node) = self.ask(key, shape, help) else { return Vec::new() };
+        if !matches!(node.value, Value::Table(_)) {
+            self.refuse(
+                key,
+                format!("it must be a table; write `{key} = {{ \"…\" = 5 }}`. {help}"),
+            );
+        }
+        let mut pairs = Vec::new();
+        for entry in node.entries() {
+            let place = entry.place.clone();
+            if entry.key.contains("${") && place != Place::Code {
+                self.refuse_at(
+                    place,
+                    key,
+                    "variables expand in values, never in keys; write it out",
+                );
+            } else if matches!(entry.node.value, Value::Table(_)) {
+                self.refuse_at(place, key, "a bare key ends at a dot; put the whole key in quotes");
+            } else {
+                let word =
+                    Word { text: entry.key.clone(), place: place.clone(), variables: Vec::new() };
+                let name = self.parse(key, &names, word);
+                let value =
+                    self.word(key, &entry.node).and_then(|word| self.parse(key, &values, word));
+                pairs.extend(name.zip(value).map(|(name, value)| (name, value, place)));
+            }
+        }
+        pairs
+    }
+
+    pub fn table<T>(
+        &mut self,
+        key: &'static str,
+        read: impl FnOnce(&mut Table<'_, 'a>) -> T,
+        help: &'static str,
+    ) -> T {
+        let empty = Node::default();
+        let node = self.node.entry(key).map_or(&empty, |entry| &entry.node);
+        if !matches!(node.value, Value::Table(_)) {
+            self.refuse(key, format!("it must be one table; put its keys under a line `[{key}]`"));
+        }
+        let mut table = Table::new(self.reading, node, format!("{key}."));
+        let value = read(&mut table);
+        let shape = Shape::Table(table.into_catalog());
+        self.known.push(KnownKey { name: key, help, shape, required: false });
+        value
+    }
+
+    /// An array of up to `most` tables.
+    pub fn tables(
+        &mut self,
+        key: &'static str,
+        most: usize,
+        mut read: impl FnMut(&mut Table<'_, 'a>),
+        help: &'static str,
+    ) {
+        let is_table = |node: &Node| matches!(node.value, Value::Table(_));
+        let items = match self.node.entry(key).map(|entry| &entry.node.value) {
+            None => Ok(&[][..]),
+            Some(Value::List(items)) if items.len() > most => {
+                Err(format!("there are {} of them; a policy holds at most {most}", items.len()))
+            }
+            Some(Value::List(items)) if items.iter().all(is_table) => Ok(&items[..]),
+            Some(_) => Err(format!("it must be a list of tables; start each with `[[{key}]]`")),
+        };
+        let mut known = Vec::new();
+        for (index, item) in
+            items.map_err(|e| self.refuse(key, e)).unwrap_or_default().iter().enumerate()
+        {
+            let mut table = Table::new(self.reading, item, format!("{key} {}, ", index + 1));
+            read(&mut table);
+            known = table.into_catalog();
+        }
+        self.known.push(KnownKey { name: key, help, shape: Shape::Tables(known), required: false });
+    }
+
+    fn ask(&mut self, key: &'static str, shape: Shape, help: &'static str) -> Option<&'r Node> {
+        self.known.push(KnownKey { name: key, help, shape, required: false });
+        self.node.entry(key).map(|entry| &entry.node)
+    }
+
+    /// `None` where it is blank, which counts as unset.
+    fn word(&mut self, key: &str, node: &Node) -> Option<Word> {
+        let expanded = match (&node.value, &node.place) {
+            (Value::Text(text), Place::File(_)) => self.reading.environment.expand(text),
+            (Value::Text(text), _) => Ok(Expanded { text: text.clone(), variables: Vec::new() }),
+            (Value::List(_), _) => Err("a list can't stand here; write one value".to_owned()),
+            (Value::Table(_), _) => Err("a table can't stand here; write a plain value".to_owned()),
+        };
+        let place = node.place.clone();
+        let Expanded { text, variables } =
+            expanded.map_err(|message| self.refuse_at(place.clone(), key, message)).ok()?;
+        (!text.trim().is_empty()).then_some(Word { text, place, variables })
+    }
+
+    fn parse<T>(&mut self, key: &str, kind: &Kind<T>, word: Word) -> Option<T> {
+        let explain = |message| word.finding(format!("{}{key}", self.prefix), message, &kind.shape);
+        (kind.parse)(&word.text)
+            .map_err(|message| self.reading.report.error(|| explain(message)))
+            .ok()
+    }
+}
+
+impl Word {
+    fn finding(&self, subject: String, message: String, shape: &Shape) -> Finding {
+        let is_secret = matches!(shape, Shape::Secret) || self.looks_secret();
+        let (message, value) = match is_secret {
+            true => (message.replace(&format!("`{}`", self.text), "it"), "the value".to_owned()),
+            false => (message, format!("the value `{}`", self.text)),
+        };
+        let note = match (&self.place, &self.variables[..]) {
+            (Place::File(_), []) => None,
+            (Place::File(_), names) => Some(format!("{value} came from {}", names.join(" and "))),
+            (Place::Flag, _) => Some(format!("{value} came from the command line")),
+            (Place::Code, _) => Some(format!("{value} was set in code")),
+        };
+        Finding { place: self.place.clone(), subject, message, note }
+    }
+
+    /// A secret may have been wired to the wrong key.
+    fn looks_secret(&self) -> bool {
+        let is_for_secrets = |name: &String| {
+            ["TOKEN", "SECRET", "PASS", "KEY"].iter().any(|word| name.to_uppercase().contains(word))
+        };
+        holds_credentials(&self.text) || self.variables.iter().any(is_for_secrets)
+    }
+}

@@ -1,0 +1,103 @@
+//! Routes and costs that don't select or charge what they seem to.
+
+use super::{Found, Mistake};
+use crate::policy::document::{Node, Value};
+use crate::policy::settings::Settings;
+use crate::policy::tier::{Count, Limit, TierSettings};
+use crate::route::RoutePattern;
+
+fn any_covers(patterns: &[RoutePattern], route: &RoutePattern) -> bool {
+    patterns.iter().any(|pattern| pattern.covers(route))
+}
+
+fn may_select(tier: &TierSettings, pattern: &RoutePattern) -> bool {
+    tier.routes.is_empty() || tier.routes.iter().any(|route| route.overlaps(pattern))
+}
+
+/// Whether `wide` is sure to be enforced on every request that `tier` counts.
+pub(super) fn applies_wherever(wide: &TierSettings, tier: &TierSettings) -> bool {
+    let all_routes = || tier.routes.iter().all(|route| any_covers(&wide.routes, route));
+    let all_hosts = || tier.hosts.iter().all(|host| wide.hosts.contains(host));
+    let is_harmless = |hole| !may_select(tier, hole) || any_covers(&tier.except, hole);
+    let stays =
+        !wide.fallback || tier.fallback || (!tier.routes.is_empty() && !tier.displaces_fallback());
+    (stays && !wide.shadow && !wide.manual)
+        && (wide.routes.is_empty() || (!tier.routes.is_empty() && all_routes()))
+        && (wide.hosts.is_empty() || (!tier.hosts.is_empty() && all_hosts()))
+        && wide.except.iter().all(is_harmless)
+}
+
+pub(super) fn empty(tier: &TierSettings, node: &Node) -> Option<Found> {
+    let is_list = matches!(node.entry("routes")?.node.value, Value::List(_));
+    let message = "the list is empty, so the tier applies to every request; list its routes, or \
+                   remove the key if that is meant";
+    (is_list && tier.routes.is_empty())
+        .then(|| (Mistake::EmptyRoutes, "routes", message.to_owned()))
+}
+
+pub(super) fn unreachable(tier: &TierSettings, settings: &Settings) -> Option<Found> {
+    let everything: RoutePattern = "/*".parse().ok()?;
+    let routes = if tier.routes.is_empty() { &[everything][..] } else { &tier.routes };
+    let always_displaces = |other: &&TierSettings| {
+        let is_unconditional = other.except.is_empty() && other.hosts.is_empty() && !other.manual;
+        tier.fallback && other.displaces_fallback() && is_unconditional
+    };
+    routes.iter().find_map(|route| {
+        let cause = if any_covers(&settings.exempt.routes, route) {
+            "exempt.routes".to_owned()
+        } else if any_covers(&tier.except, route) {
+            "its own `except`".to_owned()
+        } else {
+            let mut displacers = settings.tiers.iter().filter(always_displaces);
+            format!("tier `{}`", displacers.find(|other| any_covers(&other.routes, route))?.name)
+        };
+        let message =
+            format!("it never applies to `{route}`, which {cause} covers; narrow one of them");
+        Some((Mistake::UnreachableRoute, "routes", message))
+    })
+}
+
+pub(super) fn idle_pattern(tier: &TierSettings) -> Option<Found> {
+    let costs = tier.costs.iter().map(|(pattern, _)| ("costs", pattern));
+    let mut patterns = costs.chain(tier.except.iter().map(|pattern| ("except", pattern)));
+    let (key, pattern) = patterns.find(|(_, pattern)| !may_select(tier, pattern))?;
+    let message =
+        format!("`{pattern}` is outside the tier's routes; correct it, or add it to them");
+    Some((Mistake::UnreachableRoute, key, message))
+}
+
+/// The author likely expects a route's own tier to replace the general one, but tiers stack.
+pub(super) fn looser_than_general(tier: &TierSettings, settings: &Settings) -> Option<Found> {
+    let is_plain = |tier: &TierSettings| {
+        (tier.costs.is_empty() && tier.plans.is_empty() && tier.burst.is_none())
+            && (tier.key_overrides.is_empty() && tier.address_overrides.is_empty())
+    };
+    let binds_first = |wide: &&TierSettings| {
+        (wide.limit < tier.limit && wide.window.nominal() >= tier.window.nominal())
+            && (wide.key == tier.key
+                && wide.algorithm == tier.algorithm
+                && wide.count == Count::All)
+            && (is_plain(wide) && is_plain(tier) && applies_wherever(wide, tier))
+    };
+    let wide = &settings.tiers.iter().find(binds_first)?.name;
+    let message = format!(
+        "tier `{wide}` also counts these requests and allows fewer, so this limit is never \
+         reached; give `{wide}` `fallback = true` or an `except`"
+    );
+    Some((Mistake::LooserThanGeneral, "limit", message))
+}
+
+pub(super) fn unaffordable(tier: &TierSettings) -> Option<Found> {
+    let (route, cost) = tier.costs.iter().max_by_key(|(_, cost)| cost)?;
+    let is_short =
+        |limit: Limit| limit.units().is_some_and(|n| (1..*cost).contains(&tier.capacity(n)));
+    let clients = match tier.plans.iter().find(|(_, limit)| is_short(**limit)) {
+        Some((plan, _)) => format!("on the plan `{plan}`"),
+        None if is_short(tier.limit) => "without a plan or override".to_owned(),
+        None => return None,
+    };
+    let message = format!(
+        "clients {clients} can never afford `{route}`; raise their limit, or lower its cost"
+    );
+    Some((Mistake::CostExceedsPlan, "costs", message))
+}

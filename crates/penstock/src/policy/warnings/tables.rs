@@ -1,0 +1,128 @@
+//! Likely mistakes in the tables that all tiers share.
+
+use http::Uri;
+
+use super::{Found, Mistake};
+use crate::client::{AddressSet, parse_address};
+use crate::policy::duration::DAY;
+use crate::policy::settings::{ClientSettings, Dialect, JwtKey, JwtSettings, Settings};
+use crate::policy::tier::TierSettings;
+
+/// RFC 7518 asks for an HMAC key as long as its hash.
+const LEAST_JWT_SECRET: usize = 32;
+const LEAST_ADMIN_TOKEN: usize = 16;
+
+pub(super) fn check(settings: &Settings) -> Vec<Found> {
+    let mut found = Vec::new();
+    if settings.tiers.is_empty() {
+        let message = "the policy has no tiers, so it limits nothing; add a [[tier]]";
+        found.push((Mistake::NoTiers, "tier", message.to_owned()));
+    }
+    if settings.admin.token.as_ref().is_some_and(|token| token.0.len() < LEAST_ADMIN_TOKEN) {
+        found.push(weak("admin.token", LEAST_ADMIN_TOKEN));
+    }
+    found.extend(every_address(settings));
+    found.extend(settings.jwt.iter().flat_map(jwt));
+    found.extend(unused(settings));
+    let body = settings.response.refusal_body.as_deref();
+    found.extend(body_not_json("response.refusal_body", body, settings));
+    found
+}
+
+fn weak(key: &'static str, least: usize) -> Found {
+    let fix = "use what `openssl rand -hex 32` prints";
+    (Mistake::WeakSecret, key, format!("it is under {least} bytes, so it may be guessed; {fix}"))
+}
+
+fn every_address(settings: &Settings) -> impl Iterator<Item = Found> {
+    let is_all = |set: &AddressSet| set.networks().into_iter().any(|net| net.prefix_len() == 0);
+    let lists = [
+        ("clients.trusted_proxies", &settings.clients.trusted_proxies, "choose its own address"),
+        ("gateway.callers", &settings.gateway.callers, "spend the units of another"),
+        ("exempt.addresses", &settings.exempt.addresses, "skip every tier"),
+    ];
+    lists.into_iter().filter(move |(_, set, _)| is_all(set)).map(|(key, _, harm)| {
+        let problem = format!("it holds every address, so any client can {harm}");
+        (Mistake::EveryAddress, key, format!("{problem}; list only your own networks"))
+    })
+}
+
+fn jwt(jwt: &JwtSettings) -> Vec<Found> {
+    let mut found = Vec::new();
+    match &jwt.key {
+        JwtKey::Secret(secret) if secret.0.len() < LEAST_JWT_SECRET => {
+            found.push(weak("jwt.secret", LEAST_JWT_SECRET));
+        }
+        JwtKey::JwksUrl(url) => {
+            let url: Uri = url.0.parse().unwrap_or_default();
+            let host = url.host().unwrap_or_default();
+            let is_local =
+                host == "localhost" || parse_address(host).is_some_and(|a| a.is_loopback());
+            if url.scheme_str() == Some("http") && !is_local {
+                let message = "whoever is on the way can swap the keys and forge tokens; use https";
+                found.push((Mistake::PlainJwks, "jwt.jwks_url", message.to_owned()));
+            }
+            if jwt.audience.is_empty() {
+                let message = "tokens that this issuer made for other applications pass too; \
+                               set jwt.audience";
+                found.push((Mistake::AnyAudience, "jwt.jwks_url", message.to_owned()));
+            }
+        }
+        _ => {}
+    }
+    found
+}
+
+fn unused(settings: &Settings) -> impl Iterator<Item = Found> {
+    let Settings { clients, response, .. } = settings;
+    let trusts_nobody = clients.trusted_proxies.is_empty() && clients.trusted_hops == 0;
+    let has_reset = |dialect: &Dialect| matches!(dialect, Dialect::XRateLimit | Dialect::Draft6);
+    let has_body = response.refusal_body.is_some()
+        || settings.tiers.iter().any(|tier| tier.refusal_body.is_some());
+    let default = Settings::default().response;
+    let cases = [
+        (
+            clients.address_header != ClientSettings::default().address_header
+                && trusts_nobody
+                && settings.gateway.listen.is_none(),
+            "clients.address_header",
+            "no proxy is trusted, so the header is never read; set clients.trusted_proxies",
+        ),
+        (
+            response.reset.is_some() && !response.headers.iter().any(has_reset),
+            "response.reset",
+            "only x-ratelimit and draft-6 have a Reset header; add one of them, or remove it",
+        ),
+        (
+            response.refusal_content_type != default.refusal_content_type && !has_body,
+            "response.refusal_content_type",
+            "it is the type of a refusal_body, and none is set; set one, or remove it",
+        ),
+    ];
+    let found = cases.into_iter().filter(|(applies, ..)| *applies);
+    found.map(|(_, key, message)| (Mistake::UnusedSetting, key, message.to_owned()))
+}
+
+pub(super) fn body_not_json(
+    key: &'static str,
+    body: Option<&str>,
+    settings: &Settings,
+) -> Option<Found> {
+    let content_type: mime::Mime =
+        settings.response.refusal_content_type.to_str().ok()?.parse().ok()?;
+    let says_json =
+        content_type.subtype() == mime::JSON || content_type.suffix() == Some(mime::JSON);
+    let filled = ["{{retry_after}}", "{{limit}}", "{{window}}"]
+        .iter()
+        .fold(body?.replace("{{tier}}", "name"), |body, number| body.replace(number, "1"));
+    let error =
+        serde_json::from_str::<serde::de::IgnoredAny>(&filled).err().filter(|_| says_json)?;
+    let fix = "correct it, or set response.refusal_content_type";
+    Some((Mistake::BodyNotJson, key, format!("it is sent as JSON but isn't ({error}); {fix}")))
+}
+
+pub(super) fn quota_in_memory(tier: &TierSettings, settings: &Settings) -> Option<Found> {
+    let message = "a restart forgets what was spent of this quota; set store.url to a Redis";
+    let is_at_risk = settings.store.url.is_none() && tier.window.nominal() >= DAY;
+    is_at_risk.then(|| (Mistake::QuotaInMemory, "window", message.to_owned()))
+}
