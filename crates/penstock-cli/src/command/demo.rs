@@ -1,0 +1,69 @@
+//! `penstock demo`.
+
+use std::io::{self, Write};
+
+use anyhow::Context;
+use clap::builder::PossibleValuesParser;
+use penstock::internal;
+
+use super::init::{PRESET_NAMES, preset};
+use super::serve::{ProcessArgs, built_in_source, given};
+use crate::demo::{self, Tour};
+use crate::server::{self, Server};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy to run
+    #[arg(default_value = "clipcash", value_parser = PossibleValuesParser::new(PRESET_NAMES))]
+    preset: String,
+
+    /// For ten minutes, send the demo a few requests a second from made-up clients
+    #[arg(long)]
+    traffic: bool,
+
+    #[command(flatten)]
+    process: ProcessArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    server::block_on(serve(args))
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let api = demo::start_api().await.context("can't start the stand-in API")?;
+    let token = new_token()?;
+    let text = preset(&args.preset).context("no such preset")?;
+    let mut source = built_in_source(&args.preset, text);
+    source.flags = args.process.settings();
+    source.flags.extend(given([
+        ("server.upstream", Some(format!("http://{api}"))),
+        ("admin.token", Some(token.clone())),
+        // Whatever the environment says, a demo stays out of anyone's Redis.
+        ("store.url", Some("memory".to_owned())),
+        ("store.nodes", Some("1".to_owned())),
+        // The made-up clients are named in X-Forwarded-For.
+        ("clients.trusted_proxies", args.traffic.then(|| "127.0.0.1,::1".to_owned())),
+    ]));
+    let policy = source.load()?;
+    let settings = internal::settings(&policy);
+
+    let server = Server::start(Box::new(move || Ok(source.clone())), None).await?;
+    let proxy = demo::reachable(server.proxy_address.context("the proxy is off")?);
+    let admin = server.admin_address.map(demo::reachable);
+    write!(
+        io::stdout(),
+        "{}",
+        Tour { preset: &args.preset, settings, proxy, admin, token: &token }
+    )?;
+    if args.traffic {
+        tokio::spawn(demo::send_traffic(proxy, demo::examples(settings)));
+    }
+    server.run().await;
+    Ok(())
+}
+
+fn new_token() -> anyhow::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).context("can't make an admin token")?;
+    Ok(hex::encode(bytes))
+}

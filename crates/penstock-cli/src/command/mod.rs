@@ -1,0 +1,69 @@
+//! The command line. Each command has a file of its own.
+
+mod serve;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use penstock::Policy;
+use penstock::internal::PolicySource;
+
+/// A tiered rate limiter for HTTP APIs.
+#[derive(Parser)]
+#[command(name = "penstock", version, after_help = "New here? Try `penstock demo`.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the proxy, the decision service or both
+    Serve(serve::Args),
+    /// Print a completion script for a shell
+    Completions {
+        shell: Shell,
+    },
+}
+
+impl Cli {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self.command {
+            Command::Serve(args) => serve::run(args),
+            Command::Completions { shell } => print_completions(shell),
+        }
+    }
+}
+
+fn print_completions(shell: Shell) -> anyhow::Result<()> {
+    // Given standard output itself, the generator would panic on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "penstock", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
+/// The flags of every command that reads a policy.
+#[derive(clap::Args, Clone)]
+pub struct PolicyArgs {
+    /// The policy file
+    #[arg(short, long, value_name = "FILE", default_value = "penstock.toml")]
+    pub config: PathBuf,
+
+    /// A file of NAME=value lines for the policy's ${NAME}s; the environment beats it
+    #[arg(long, value_name = "FILE")]
+    pub env_file: Option<PathBuf>,
+}
+
+impl PolicyArgs {
+    pub fn source(&self) -> anyhow::Result<PolicySource> {
+        let mut source = PolicySource::read(&self.config)?;
+        source.env_file.clone_from(&self.env_file);
+        Ok(source)
+    }
+
+    pub fn load(&self) -> anyhow::Result<Policy> {
+        Ok(self.source()?.load()?)
+    }
+}

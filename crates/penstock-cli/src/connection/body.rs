@@ -1,0 +1,118 @@
+//! Bodies from and to a client, watched for stalls.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use pin_project_lite::pin_project;
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::activity::{Activity, Responding, Uploading};
+
+/// A request's body, which fails if the client stops sending it.
+pub struct Inbound(Option<Box<Upload>>);
+
+struct Upload {
+    body: Incoming,
+    timeout: Duration,
+    timer: Option<Pin<Box<Sleep>>>,
+    is_waiting: bool,
+    _uploading: Uploading,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InboundError {
+    #[error("the request's body stalled")]
+    Stalled,
+    #[error("the request's body is malformed or incomplete")]
+    Broken,
+}
+
+impl Inbound {
+    pub(super) fn new(body: Incoming, activity: &Arc<Activity>, timeout: Duration) -> Self {
+        Self((!body.is_end_stream()).then(|| {
+            let _uploading = activity.begin_upload();
+            Box::new(Upload { body, timeout, timer: None, is_waiting: false, _uploading })
+        }))
+    }
+}
+
+impl Body for Inbound {
+    type Data = Bytes;
+    type Error = InboundError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, InboundError>>> {
+        let Some(upload) = self.0.as_deref_mut() else { return Poll::Ready(None) };
+        if let Poll::Ready(frame) = Pin::new(&mut upload.body).poll_frame(context) {
+            upload.is_waiting = false;
+            if frame.is_none() {
+                self.0 = None;
+            }
+            return Poll::Ready(frame.map(|frame| frame.map_err(|_| InboundError::Broken)));
+        }
+        let timer = upload.timer.get_or_insert_with(|| Box::pin(sleep(upload.timeout)));
+        if !std::mem::replace(&mut upload.is_waiting, true) {
+            timer.as_mut().reset(Instant::now() + upload.timeout);
+        }
+        ready!(timer.as_mut().poll(context));
+        Poll::Ready(Some(Err(InboundError::Stalled)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|upload| upload.body.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map_or(SizeHint::with_exact(0), |upload| upload.body.size_hint())
+    }
+}
+
+pin_project! {
+    /// A response's body. Nobody polls it while the client is not reading, so it can't time
+    /// itself, and reports to the watchdog instead.
+    pub struct Outbound<B> {
+        #[pin]
+        body: B,
+        responding: Responding,
+    }
+}
+
+impl<B> Outbound<B> {
+    pub fn new(body: B, mut responding: Responding) -> Self {
+        responding.await_client();
+        Self { body, responding }
+    }
+}
+
+impl<B: Body> Body for Outbound<B> {
+    type Data = B::Data;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
+        let this = self.project();
+        let frame = this.body.poll_frame(context);
+        match frame {
+            Poll::Ready(_) => this.responding.await_client(),
+            Poll::Pending => this.responding.await_source(),
+        }
+        frame
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

@@ -1,0 +1,114 @@
+//! Ends connections that take too long, with one timer that requests rarely need to touch.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use penstock::internal::ServerSettings;
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::activity::{Activity, Phase};
+use super::stop::Stop;
+
+/// How long a silent client may hold a connection that we are closing.
+const PARTING: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub struct Timeouts {
+    pub header: Duration,
+    pub body: Duration,
+    pub idle: Duration,
+}
+
+impl From<&ServerSettings> for Timeouts {
+    fn from(server: &ServerSettings) -> Self {
+        Self { header: server.header_timeout, body: server.body_timeout, idle: server.idle_timeout }
+    }
+}
+
+pub enum Verdict {
+    /// Tell the client, and finish what is in flight.
+    Close,
+    Abort,
+}
+
+pub struct Watchdog<'a> {
+    activity: &'a Activity,
+    timeouts: Timeouts,
+    stop: &'a Stop,
+    seen: (Phase, u32),
+    since: Instant,
+    /// Never later than the deadline, but often earlier: it is moved back only when it fires.
+    timer: Pin<Box<Sleep>>,
+    is_timer_polled: bool,
+    is_closing: bool,
+}
+
+impl<'a> Watchdog<'a> {
+    pub fn new(activity: &'a Activity, timeouts: Timeouts, stop: &'a Stop) -> Self {
+        Self {
+            activity,
+            timeouts,
+            stop,
+            seen: activity.observe(),
+            since: Instant::now(),
+            timer: Box::pin(sleep(timeouts.header)),
+            is_timer_polled: false,
+            is_closing: false,
+        }
+    }
+
+    /// Call it each time the connection has done all that it can for now.
+    pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<Verdict> {
+        let (phase, progress) = self.activity.observe();
+        let is_stopping = self.stop.is_requested();
+        // A client that has only just connected gets a moment to send its request.
+        if is_stopping && !self.is_closing && phase != Phase::Head {
+            return self.close(phase);
+        }
+        let has_fired = self.timer.is_elapsed();
+        if phase == Phase::Busy && self.is_timer_polled && !has_fired {
+            self.seen = (phase, progress);
+            return Poll::Pending;
+        }
+        if self.seen != (phase, progress) || phase == Phase::Busy {
+            (self.seen, self.since) = ((phase, progress), Instant::now());
+        }
+        let deadline = self.since + self.allowance(phase, is_stopping);
+        if has_fired && deadline <= Instant::now() {
+            return match phase {
+                Phase::Idle if !self.is_closing => self.close(phase),
+                _ => Poll::Ready(Verdict::Abort),
+            };
+        }
+        if has_fired || !self.is_timer_polled || deadline < self.timer.deadline() {
+            self.timer.as_mut().reset(deadline);
+            // Out of its cooperative budget, the timer would not learn whom to wake.
+            let mut timer = tokio::task::unconstrained(self.timer.as_mut());
+            if Pin::new(&mut timer).poll(context).is_ready() {
+                context.waker().wake_by_ref();
+            }
+            self.is_timer_polled = true;
+        }
+        Poll::Pending
+    }
+
+    fn allowance(&self, phase: Phase, is_stopping: bool) -> Duration {
+        match phase {
+            Phase::Head if is_stopping => self.timeouts.header.min(PARTING),
+            // While busy there is no deadline, only a time to look again.
+            Phase::Head | Phase::Busy => self.timeouts.header,
+            Phase::Blocked => self.timeouts.body,
+            Phase::Idle if !self.is_closing => self.timeouts.idle,
+            Phase::Idle | Phase::Lingering => PARTING,
+        }
+    }
+
+    fn close(&mut self, phase: Phase) -> Poll<Verdict> {
+        if phase == Phase::Idle {
+            self.activity.forgo_lingering();
+        }
+        (self.is_closing, self.since) = (true, Instant::now());
+        Poll::Ready(Verdict::Close)
+    }
+}

@@ -1,0 +1,82 @@
+//! A response's body on its way to the client.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+
+use super::link::Link;
+use super::pool;
+use crate::logging::warn_throttled;
+
+pub enum Download {
+    /// Reading the body drives the link. Dropping it before its end closes the link.
+    Relayed { body: Incoming, link: Box<Link> },
+    /// All that is left to send: the proxy's own reply, or nothing.
+    Whole(Bytes),
+}
+
+impl Download {
+    pub fn relay(body: Incoming, link: Box<Link>) -> Self {
+        if body.is_end_stream() {
+            pool::release(link);
+            return Self::default();
+        }
+        Self::Relayed { body, link }
+    }
+}
+
+impl Default for Download {
+    fn default() -> Self {
+        Self::Whole(Bytes::new())
+    }
+}
+
+impl Body for Download {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let (body, link) = match &mut *self {
+            Self::Relayed { body, link } => (body, link),
+            Self::Whole(bytes) if bytes.is_empty() => return Poll::Ready(None),
+            Self::Whole(bytes) => return Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
+        };
+        let mut body = Pin::new(body);
+        // A short body arrives with its head, and is already waiting.
+        let frame = match body.as_mut().poll_frame(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(frame) => frame,
+            Poll::Pending => {
+                ready!(link.poll_for(context, |_, unwoken| body.as_mut().poll_frame(unwoken)))
+            }
+        };
+        let has_ended = match &frame {
+            None => true,
+            Some(Ok(frame)) => frame.is_trailers() || body.is_end_stream(),
+            Some(Err(error)) => {
+                warn_throttled!(%error, "an upstream's response broke off");
+                false
+            }
+        };
+        if has_ended && let Self::Relayed { link, .. } = std::mem::take(&mut *self) {
+            pool::release(link);
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self, Self::Whole(bytes) if bytes.is_empty())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Relayed { body, .. } => body.size_hint(),
+            Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! One HTTP/1.1 connection to an upstream.
+//!
+//! It has no task of its own. The request that holds it drives it, which saves two hand-overs
+//! between tasks, and a request that is dropped closes it: no late response can reach another.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker, ready};
+use std::time::Duration;
+
+use futures_util::task::AtomicWaker;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::client::conn::TrySendError;
+use hyper::client::conn::http1::{Builder, Connection, Parts, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::task::unconstrained;
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::upload::{Progress, Upload};
+use crate::connection::Transport;
+
+const MAX_RESPONSE_HEAD: usize = 128 * 1024;
+const MAX_RESPONSE_FIELDS: usize = 256;
+
+pub struct Link {
+    /// Which upstream it leads to.
+    pub upstream: u64,
+    pub idle_since: Instant,
+    sender: SendRequest<Upload>,
+    connection: Option<Connection<TokioIo<Transport>, Upload>>,
+    /// The socket, once HTTP has ended on it.
+    remains: Option<Parts<TokioIo<Transport>>>,
+    relay: Arc<Relay>,
+    relay_waker: Waker,
+    /// Moving a timer to later costs far less than registering a new one.
+    timer: Pin<Box<Sleep>>,
+    timeout: Duration,
+    upload: Option<Arc<Progress>>,
+}
+
+/// Passes wake-ups on to the holder only while it waits. hyper's channels would otherwise wake
+/// it for what it has just done itself, and wake the link's previous holder as well.
+#[derive(Default)]
+struct Relay(AtomicWaker);
+
+impl Wake for Relay {
+    fn wake(self: Arc<Self>) {
+        self.0.wake();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.wake();
+    }
+}
+
+pub enum SendError {
+    /// The link had closed before a byte was written.
+    Unsent(Box<Request<Upload>>),
+    Failed(hyper::Error),
+    TimedOut,
+}
+
+impl From<TrySendError<Request<Upload>>> for SendError {
+    fn from(mut error: TrySendError<Request<Upload>>) -> Self {
+        match error.take_message() {
+            Some(request) => Self::Unsent(Box::new(request)),
+            None => Self::Failed(error.into_error()),
+        }
+    }
+}
+
+impl Link {
+    pub async fn new(upstream: u64, transport: Transport) -> hyper::Result<Box<Self>> {
+        let (sender, connection) = Builder::new()
+            .writev(false)
+            .max_buf_size(MAX_RESPONSE_HEAD)
+            .max_headers(MAX_RESPONSE_FIELDS)
+            .allow_spaces_after_header_name_in_responses(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .handshake(TokioIo::new(transport))
+            .await?;
+        let relay = Arc::<Relay>::default();
+        Ok(Box::new(Self {
+            upstream,
+            idle_since: Instant::now(),
+            sender,
+            connection: Some(connection),
+            remains: None,
+            relay_waker: relay.clone().into(),
+            relay,
+            timer: Box::pin(sleep(Duration::ZERO)),
+            timeout: Duration::ZERO,
+            upload: None,
+        }))
+    }
+
+    /// Sends a request and waits for its response's head, until the upstream has neither taken
+    /// a part of the body nor answered for `timeout`.
+    pub fn send(
+        &mut self,
+        mut request: Request<Upload>,
+        now: Instant,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Response<Incoming>, SendError>> {
+        self.upload = Upload::begin(&mut request);
+        self.timeout = timeout;
+        self.timer.as_mut().reset(now + timeout);
+        let response = self.sender.try_send_request(request);
+        async move {
+            // It is polled with no waker, so it must not be put off for want of budget.
+            let mut response = pin!(unconstrained(response));
+            poll_fn(|context| {
+                match self.poll_for(context, |_, unwoken| response.as_mut().poll(unwoken)) {
+                    Poll::Ready(result) => Poll::Ready(result.map_err(SendError::from)),
+                    Poll::Pending => self.poll_timeout().map(|()| Err(SendError::TimedOut)),
+                }
+            })
+            .await
+        }
+    }
+
+    /// Drives the connection, then checks for something that only driving it can bring about.
+    pub fn poll_for<T>(
+        &mut self,
+        context: &mut Context<'_>,
+        check: impl FnOnce(&mut Self, &mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        self.relay.0.register(context.waker());
+        self.drive();
+        let found = ready!(check(self, &mut Context::from_waker(Waker::noop())));
+        self.relay.0.take();
+        Poll::Ready(found)
+    }
+
+    fn drive(&mut self) {
+        let mut context = Context::from_waker(&self.relay_waker);
+        // An error also reaches whoever waits for the response or reads its body.
+        if let Some(connection) = &mut self.connection
+            && Pin::new(connection).poll(&mut context).is_ready()
+        {
+            self.remains = self.connection.take().map(Connection::into_parts);
+        }
+    }
+
+    fn poll_timeout(&mut self) -> Poll<()> {
+        loop {
+            ready!(self.timer.as_mut().poll(&mut Context::from_waker(&self.relay_waker)));
+            let deadline = self.upload.as_ref().map(|upload| upload.upstream_silent_since());
+            match deadline.map(|since| since + self.timeout) {
+                Some(deadline) if deadline > Instant::now() => self.timer.as_mut().reset(deadline),
+                _ => return Poll::Ready(()),
+            }
+        }
+    }
+
+    /// Whether it can take another request.
+    pub fn is_ready(&self) -> bool {
+        self.connection.is_some() && self.sender.is_ready()
+    }
+
+    /// Notices whether the upstream has closed an idle link.
+    pub fn is_still_ready(&mut self) -> bool {
+        self.drive();
+        self.is_ready()
+    }
+
+    /// Whether there is any point in [`Link::finish`].
+    pub fn can_finish(&self) -> bool {
+        self.connection.is_some() && !self.upload.as_ref().is_some_and(|upload| upload.is_held())
+    }
+
+    /// Sends the rest of a request whose response came early.
+    pub async fn finish(&mut self) {
+        poll_fn(|context| {
+            let finished = self.poll_for(context, |link, _| {
+                if link.is_ready() || link.connection.is_none() {
+                    Poll::Ready(())
+                } else {
+                    Poll::Pending
+                }
+            });
+            if finished.is_ready() { finished } else { self.poll_timeout() }
+        })
+        .await;
+    }
+
+    /// The socket after a 101, with any bytes that followed it.
+    pub async fn into_socket(mut self: Box<Self>) -> Parts<TokioIo<Transport>> {
+        poll_fn(|context| {
+            self.poll_for(context, |link, _| link.remains.take().map_or(Poll::Pending, Poll::Ready))
+        })
+        .await
+    }
+}
