@@ -1,0 +1,148 @@
+//! `penstock check`.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::ensure;
+use penstock::internal::{self, Clock, Count, Settings, TierSettings, Window, format_duration};
+use penstock::{Algorithm, Limit, Limiter, Policy, Stacking};
+use tabwriter::TabWriter;
+
+use super::PolicyArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    policy: PolicyArgs,
+
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let policy = args.policy.load()?;
+    let settings = internal::settings(&policy);
+    crate::gateway::ensure_supported(settings)?;
+    offline_limiter(&policy)?;
+
+    let mut out = TabWriter::new(io::stdout());
+    write_tiers(&mut out, settings)?;
+    out.flush()?;
+    for warning in policy.warnings() {
+        writeln!(io::stderr(), "{warning:#}\n")?;
+    }
+    let (name, warnings) = (args.policy.config.display(), policy.warnings().len());
+    let tally =
+        format!("{}, {}", counted(settings.tiers.len(), "tier"), counted(warnings, "warning"));
+    ensure!(!args.strict || warnings == 0, "{name} fails --strict: {tally}");
+    Ok(writeln!(io::stdout(), "{name} is valid: {tally}")?)
+}
+
+/// Finds what only starting a limiter does, such as a bad JWT key, and calls no server.
+pub(super) fn offline_limiter(policy: &Policy) -> anyhow::Result<Limiter> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    Ok(runtime.block_on(internal::limiter_on(internal::in_memory(policy), Clock::system()))?)
+}
+
+fn write_tiers(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
+    writeln!(out, "TIER\tLIMIT\tALGORITHM\tKEY\tAPPLIES TO")?;
+    for tier in &settings.tiers {
+        let (name, algorithm, key) = (&tier.name, tier.algorithm.name(), &tier.key);
+        let mut lead = format!("{name}\t{}\t{algorithm}\t{key}", rate(tier, tier.limit));
+        for line in scope(tier).into_iter().chain(remarks(tier, settings)) {
+            writeln!(out, "{lead}\t{line}")?;
+            lead = "\t\t\t".to_owned();
+        }
+    }
+    let stacking = match settings.stacking {
+        Stacking::InOrder => "in this order, up to the first that refuses",
+        _ => "in all of them or in none",
+    };
+    writeln!(out, "\nA request that several tiers apply to pays {stacking}.")?;
+    if !settings.exempt.routes.is_empty() {
+        writeln!(out, "Exempt routes: {}", joined(&settings.exempt.routes))?;
+    }
+    let lists = [("Exempt", &settings.exempt.addresses), ("Denied", &settings.clients.deny)];
+    for (title, set) in lists.into_iter().filter(|(_, set)| !set.is_empty()) {
+        writeln!(out, "{title} addresses: {}", joined(set.networks()))?;
+    }
+    let store = if settings.store.url.is_some() { "Redis" } else { "memory" };
+    writeln!(out, "Counters are kept in {store}.\n")
+}
+
+/// Such as `10 per 60s`.
+pub(super) fn rate(tier: &TierSettings, limit: Limit) -> String {
+    match (limit.units(), tier.window) {
+        (None, _) => "unlimited".to_owned(),
+        (Some(units), _) if tier.algorithm == Algorithm::Concurrency => format!("{units} at once"),
+        (Some(units), Window::Span(length)) => format!("{units} per {}", format_duration(length)),
+        (Some(units), Window::CalendarDay) => format!("{units} per calendar day"),
+        (Some(units), Window::CalendarMonth) => format!("{units} per calendar month"),
+    }
+}
+
+fn scope(tier: &TierSettings) -> Vec<String> {
+    let whole = match (tier.manual, tier.fallback) {
+        (true, _) => "only where attached in code",
+        _ if !tier.routes.is_empty() => {
+            return tier.routes.iter().map(ToString::to_string).collect();
+        }
+        (_, true) => "every request that no tier displaces it from",
+        _ => "every request",
+    };
+    vec![whole.to_owned()]
+}
+
+fn remarks(tier: &TierSettings, settings: &Settings) -> Vec<String> {
+    let limit = |limit: &Limit| limit.units().map_or("unlimited".to_owned(), |n| n.to_string());
+    let plans =
+        tier.plans.iter().map(|(plan, own)| format!("{} {}", plan.escape_debug(), limit(own)));
+    let costs = tier.costs.iter().map(|(route, units)| format!("{route} {units}"));
+    let statuses = match &tier.count {
+        Count::All => &[][..],
+        Count::Statuses(ranges) => ranges,
+    };
+    let range = |&(low, high): &(u16, u16)| {
+        if low == high { low.to_string() } else { format!("{low}-{high}") }
+    };
+    let overrides = tier.key_overrides.len() + tier.address_overrides.len();
+    let displaced = settings.tiers.iter().filter(|other| displaces(tier, other));
+    let remarks = [
+        ("except", joined(&tier.except)),
+        ("on hosts", joined(&tier.hosts)),
+        ("displaces", joined(displaced.map(|other| &other.name))),
+        ("burst of", joined(tier.burst)),
+        ("costs:", joined(costs)),
+        ("counts only statuses", joined(statuses.iter().map(range))),
+        ("blocks for", joined(tier.block_for.map(format_duration))),
+        ("plans:", joined(plans)),
+        ("has", joined((overrides > 0).then(|| counted(overrides, "override")))),
+        ("shadow:", joined(tier.shadow.then_some("never refuses"))),
+    ];
+    let given = remarks.into_iter().filter(|(_, text)| !text.is_empty());
+    given.map(|(label, text)| format!("({label} {text})")).collect()
+}
+
+fn displaces(tier: &TierSettings, other: &TierSettings) -> bool {
+    let meets =
+        |route| other.routes.is_empty() || other.routes.iter().any(|its| its.overlaps(route));
+    (other.fallback && !other.manual)
+        && (tier.displaces_fallback() && !tier.manual)
+        && tier.routes.iter().any(meets)
+}
+
+/// A long list, such as of denied networks, is cut short.
+fn joined(items: impl IntoIterator<Item: Display>) -> String {
+    const MOST: usize = 8;
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(MOST).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

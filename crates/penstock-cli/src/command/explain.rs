@@ -1,0 +1,209 @@
+//! `penstock explain`.
+
+use std::io::{self, Write};
+use std::net::IpAddr;
+
+use anyhow::Context;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use penstock::Attrs;
+use penstock::internal::{
+    self, Applied, Explanation, Incoming, PassedOver, Peer, Settings, TierExplanation, TierSettings,
+};
+use serde_json::{Value, json};
+use tabwriter::TabWriter;
+
+use super::PolicyArgs;
+use super::check::{offline_limiter, rate};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Such as POST
+    #[arg(value_parser = method)]
+    method: Method,
+
+    /// A path with any query, or a whole URL
+    #[arg(value_parser = target)]
+    path: String,
+
+    /// The address that the request comes from
+    #[arg(long, value_name = "ADDRESS", default_value = "192.0.2.1")]
+    ip: IpAddr,
+
+    /// A request header; may be repeated
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+
+    /// The request's body, for `body:` keys
+    #[arg(short, long, value_name = "BODY")]
+    data: Option<String>,
+
+    /// The value of an `attr:` key part; may be repeated
+    #[arg(long = "attr", value_name = "NAME=VALUE", value_parser = attr)]
+    attrs: Vec<(String, String)>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let policy = args.policy.load()?;
+    let mut headers = args
+        .headers
+        .iter()
+        .map(|line| header(line))
+        .collect::<Option<HeaderMap>>()
+        .context("a header is written as -H 'Name: value'")?;
+    if args.data.is_some() {
+        // What curl sends with --data.
+        let form = HeaderValue::from_static("application/x-www-form-urlencoded");
+        headers.entry(CONTENT_TYPE).or_insert(form);
+    }
+    let attrs: Attrs = args.attrs.into_iter().collect();
+    let mut request = Incoming::new(&args.method, &args.path, &headers, Peer::Socket(args.ip));
+    request.attrs = Some(&attrs);
+    request.body = args.data.as_deref().map(str::as_bytes);
+
+    let explanation = internal::explain(&offline_limiter(&policy)?, &request);
+    let settings = internal::settings(&policy);
+    let mut out = TabWriter::new(io::stdout());
+    match args.json {
+        true => writeln!(out, "{:#}", as_json(&explanation, settings))?,
+        false => write_text(&mut out, &args.method, &explanation, settings)?,
+    }
+    Ok(out.flush()?)
+}
+
+fn write_text(
+    out: &mut impl Write,
+    method: &Method,
+    explanation: &Explanation,
+    settings: &Settings,
+) -> io::Result<()> {
+    let (path, others) = explanation.readings.split_first().map_or(("", &[][..]), |(a, b)| (a, b));
+    writeln!(out, "{method} {} from {}", path.escape_debug(), explanation.client)?;
+    for reading in others {
+        writeln!(out, "also read as {}", reading.escape_debug())?;
+    }
+    if let Some((status, reason)) = &explanation.rejection {
+        return writeln!(out, "\nIt gets {status} before any tier counts it: {reason}.");
+    }
+    if explanation.needs_keys {
+        writeln!(out, "Its token counts as missing here, since `explain` fetches no JWKS.")?;
+    }
+    let tiers = || settings.tiers.iter().zip(&explanation.tiers);
+    let mut heading = "\nIt pays in:\n  TIER\tLIMIT\tCOST\tKEY\tWHY\n";
+    for (tier, explained) in tiers() {
+        for applied in explained.applies.iter().flatten() {
+            let Applied { key, cost, limit, .. } = applied;
+            let (name, rate, why) = (&tier.name, rate(tier, (*limit).into()), why(tier, applied));
+            writeln!(
+                out,
+                "{}  {name}\t{rate}\t{cost}\t{key}\t{why}",
+                std::mem::take(&mut heading)
+            )?;
+        }
+    }
+    if !heading.is_empty() {
+        writeln!(out, "\nIt pays in no tier.")?;
+    }
+    let mut heading = "\nIt doesn't pay in:\n";
+    for (tier, explained) in tiers() {
+        if let Err(reason) = &explained.applies {
+            let why = why_not(tier, reason, settings);
+            writeln!(out, "{}  {}\t{why}", std::mem::take(&mut heading), tier.name)?;
+        }
+    }
+    Ok(())
+}
+
+/// `tiers` has an item for each counter that the request pays in.
+fn as_json(explanation: &Explanation, settings: &Settings) -> Value {
+    let (mut tiers, mut skipped) = (Vec::new(), Vec::new());
+    for (tier, TierExplanation { name, applies }) in settings.tiers.iter().zip(&explanation.tiers) {
+        match applies {
+            Err(reason) => {
+                skipped.push(json!({ "name": name, "reason": why_not(tier, reason, settings) }))
+            }
+            Ok(counters) => tiers.extend(counters.iter().map(|applied| {
+                json!({
+                    "name": name,
+                    "key": applied.key,
+                    "id": applied.id.to_string(),
+                    "limit": applied.limit,
+                    "cost": applied.cost,
+                    "route": applied.route,
+                    "shadow": tier.shadow,
+                    "reason": why(tier, applied),
+                })
+            })),
+        }
+    }
+    let rejection = (explanation.rejection.as_ref())
+        .map(|(status, reason)| json!({ "status": status.as_u16(), "reason": reason }));
+    json!({
+        "client": explanation.client,
+        "readings": explanation.readings,
+        "exempt": explanation.is_exempt,
+        "rejection": rejection,
+        "tiers": tiers,
+        "skipped": skipped,
+    })
+}
+
+fn why(tier: &TierSettings, applied: &Applied) -> String {
+    let mut why = match &applied.route {
+        Some(route) => format!("matches {route}"),
+        None if tier.fallback => "the fallback, which no tier displaces here".to_owned(),
+        None => "applies to every request".to_owned(),
+    };
+    if applied.is_missing_key {
+        why += &format!("; counted by address, for lack of {}", tier.key);
+    }
+    if tier.shadow {
+        why += "; a shadow, so it never refuses";
+    }
+    why
+}
+
+fn why_not(tier: &TierSettings, reason: &PassedOver, settings: &Settings) -> String {
+    match reason {
+        PassedOver::OtherRoute => "none of its routes match".to_owned(),
+        PassedOver::Manual => "it applies only where attached in code".to_owned(),
+        PassedOver::Exempt => "the request is exempt".to_owned(),
+        PassedOver::Excepted => "its `except` matches".to_owned(),
+        PassedOver::OtherHost => "none of its hosts match".to_owned(),
+        PassedOver::Displaced(by) => {
+            format!("a fallback, displaced by {}", settings.tiers[*by].name)
+        }
+        PassedOver::MissingKey => format!("skipped for lack of {}", tier.key),
+        PassedOver::Unlimited => "this client is unlimited".to_owned(),
+        PassedOver::Preflight => "a CORS preflight has an allowance of its own".to_owned(),
+    }
+}
+
+fn method(text: &str) -> Result<Method, &'static str> {
+    text.to_ascii_uppercase()
+        .parse()
+        .map_err(|_| "the method comes first, as in `explain GET /path`")
+}
+
+fn target(text: &str) -> Result<String, &'static str> {
+    let is_target = text.starts_with('/') || text.contains("://");
+    is_target.then(|| text.to_owned()).ok_or("a path starts with `/`")
+}
+
+/// Not left to clap, which would quote a faulty header, secret and all.
+fn header(line: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_once(':')?;
+    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+}
+
+fn attr(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("it is written NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
