@@ -3,6 +3,7 @@
 mod admin;
 mod command;
 mod connection;
+mod gateway;
 mod logging;
 mod proxy;
 mod server;

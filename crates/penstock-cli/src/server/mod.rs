@@ -111,7 +111,7 @@ impl Server {
             health.register(proxy::write_metrics);
         }
         if let Some(listener) = gateway_listener {
-            let door = Door::Gateway(axum::Router::new());
+            let door = Door::Gateway(crate::gateway::router(limiter.clone()));
             self.gates.push(listener.serve(door, doors, &workers, &self.stop));
         }
         let gates = self.gates.clone();

@@ -1,0 +1,106 @@
+//! The decision service: a gateway or an application describes a request, and we judge it.
+
+mod check;
+mod forward_auth;
+mod nginx;
+
+use std::net::{IpAddr, SocketAddr};
+
+use anyhow::bail;
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, post};
+use axum::{Extension, Json, Router};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use penstock::internal::{self, Count, Settings, Source, TierSettings};
+use penstock::{Algorithm, Limiter};
+use serde_json::json;
+
+/// Expects the peer's `SocketAddr` in each request's extensions.
+pub fn router(limiter: Limiter) -> Router {
+    Router::new()
+        .route("/nginx", any(nginx::answer))
+        .route("/traefik", any(forward_auth::traefik_or_caddy))
+        .route("/caddy", any(forward_auth::traefik_or_caddy))
+        .route("/envoy/", any(forward_auth::envoy))
+        .route("/envoy/{*path}", any(forward_auth::envoy))
+        .route(
+            "/v1/check",
+            post(check::answer).layer(DefaultBodyLimit::max(check::LARGEST_QUESTION)),
+        )
+        .fallback(async || {
+            let endpoints = "ask at /nginx, /traefik, /caddy, /envoy/* or POST /v1/check";
+            Rejection(StatusCode::NOT_FOUND, endpoints.to_owned())
+        })
+        .layer(middleware::from_fn_with_state(limiter.clone(), admit_callers))
+        .with_state(limiter)
+}
+
+/// Fails where the gateway listener is on and a tier needs more than a caller tells us.
+pub fn ensure_supported(settings: &Settings) -> anyhow::Result<()> {
+    let faults =
+        settings.tiers.iter().filter(|tier| !tier.manual).filter_map(|tier| {
+            Some(format!("\n  tier `{}` {}", tier.name, beyond_a_gateway(tier)?))
+        });
+    let faults: String = faults.collect();
+    if settings.gateway.listen.is_some() && !faults.is_empty() {
+        bail!(
+            "the gateway listener sees neither bodies nor responses, but{faults}\n\
+             remove these tiers, or turn gateway.listen off and use the proxy"
+        );
+    }
+    Ok(())
+}
+
+fn beyond_a_gateway(tier: &TierSettings) -> Option<&'static str> {
+    let mut parts = tier.key.parts().iter().chain(&tier.plan_from);
+    if parts.any(|part| matches!(part.source, Source::Body(_))) {
+        Some("reads a `body:` field")
+    } else if tier.algorithm == Algorithm::Concurrency {
+        Some("limits `concurrency`")
+    } else {
+        (tier.count != Count::All).then_some("sets `count`")
+    }
+}
+
+/// The peer, once it has been found in `gateway.callers`.
+#[derive(Clone, Copy)]
+struct Caller(IpAddr);
+
+async fn admit_callers(
+    State(limiter): State<Limiter>,
+    Extension(peer): Extension<SocketAddr>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Rejection> {
+    let peer = peer.ip().to_canonical();
+    if !internal::settings(&internal::current(&limiter)).gateway.callers.contains(peer) {
+        return Err(Rejection(StatusCode::FORBIDDEN, format!("{peer} is not in gateway.callers")));
+    }
+    request.extensions_mut().insert(Caller(peer));
+    Ok(next.run(request).await)
+}
+
+/// A question that we can't judge, and why. No gateway takes it for permission.
+struct Rejection(StatusCode, String);
+
+impl Rejection {
+    fn malformed(cause: impl Into<String>) -> Self {
+        Self(StatusCode::BAD_REQUEST, cause.into())
+    }
+}
+
+impl IntoResponse for Rejection {
+    fn into_response(self) -> Response {
+        let Self(status, detail) = self;
+        let problem = json!({
+            "type": "about:blank",
+            "title": status.canonical_reason(),
+            "status": status.as_u16(),
+            "detail": detail,
+        });
+        (status, [(CONTENT_TYPE, "application/problem+json")], Json(problem)).into_response()
+    }
+}
