@@ -1,5 +1,9 @@
 //! The command line. Each command has a file of its own.
 
+mod check;
+mod explain;
+mod init;
+mod schema;
 mod serve;
 
 use std::io::{self, Write};
@@ -22,6 +26,14 @@ pub struct Cli {
 enum Command {
     /// Run the proxy, the decision service or both
     Serve(serve::Args),
+    /// Write a commented penstock.toml
+    Init(init::Args),
+    /// Validate the policy, warn about likely mistakes and list its tiers
+    Check(check::Args),
+    /// Show which tiers a request pays in, under which key, and why
+    Explain(explain::Args),
+    /// Print the policy's JSON Schema, for editors
+    Schema(schema::Args),
     /// Print a completion script for a shell
     Completions {
         shell: Shell,
@@ -32,6 +44,10 @@ impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Serve(args) => serve::run(args),
+            Command::Init(args) => init::run(args),
+            Command::Check(args) => check::run(args),
+            Command::Explain(args) => explain::run(args),
+            Command::Schema(args) => schema::run(args),
             Command::Completions { shell } => print_completions(shell),
         }
     }
