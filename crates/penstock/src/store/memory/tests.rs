@@ -1,0 +1,137 @@
+//! What only the memory store does. The suite in `store/tests` covers what every store must.
+
+use std::net::Ipv4Addr;
+
+use super::*;
+use crate::policy::{Algorithm, Limit, Window};
+use crate::store::Verdict;
+
+const MINUTE: Millis = 60_000;
+
+struct Rig {
+    store: MemoryStore,
+    clock: Clock,
+}
+
+impl Rig {
+    fn capped(max_keys: usize) -> Self {
+        fastrand::seed(7);
+        let clock = Clock::starting_at(1_700_000_000_000);
+        Self { store: MemoryStore::new(max_keys, clock.clone()), clock }
+    }
+
+    fn tier(&self, name: &str, limit: u32, window: Millis) -> Account {
+        self.store.open(Arc::new(TierSettings::new(name, Limit::Units(limit), Window::Span(window))))
+    }
+
+    fn passes(&self, account: &Account, client: u32) -> bool {
+        self.store.decide_one(&charge(account, client)).1.verdict == Verdict::Fits
+    }
+}
+
+fn charge(account: &Account, client: u32) -> Charge<'_> {
+    let limit = account.tier.limit.units().unwrap();
+    let key = KeyId::of_address(Ipv4Addr::from_bits(client).into(), 56);
+    Charge { account, key, limit, capacity: limit, cost: 1 }
+}
+
+#[test]
+fn a_flood_at_the_cap_is_served_and_frees_no_refused_client() {
+    let rig = Rig::capped(500);
+    let login = rig.tier("login", 1, MINUTE);
+    for client in 0..400 {
+        assert!(rig.passes(&login, client) && !rig.passes(&login, client));
+    }
+    for newcomer in 1000..21_000 {
+        assert!(rig.passes(&login, newcomer));
+        assert!(rig.store.stats().keys <= 500);
+    }
+    assert_eq!(rig.store.stats().evictions, 19_900);
+    assert!((0..400).all(|client| !rig.passes(&login, client)));
+}
+
+#[test]
+fn junk_keys_cannot_steer_eviction_to_a_guesser() {
+    let rig = Rig::capped(5000);
+    let login = rig.tier("login", 3, MINUTE);
+    for junk in 1..=5000 {
+        assert!(rig.passes(&login, junk) && rig.passes(&login, junk));
+    }
+    let guesses = (10_000..11_000).filter(|&junk| rig.passes(&login, junk) && rig.passes(&login, 0));
+    // Chance alone may evict the guesser before its first refusal, once in about a thousand runs.
+    assert!((3..=9).contains(&guesses.count()));
+}
+
+#[test]
+fn a_newcomer_is_counted_even_where_every_other_client_is_refused() {
+    let rig = Rig::capped(50);
+    let login = rig.tier("login", 1, MINUTE);
+    for client in 0..200 {
+        assert!(rig.passes(&login, client) && !rig.passes(&login, client));
+    }
+    assert_eq!(rig.store.stats().keys, 50);
+}
+
+#[test]
+fn expired_counters_go_first_and_then_the_largest_tier_pays() {
+    let rig = Rig::capped(300);
+    let [brief, small, large] =
+        [("brief", 10), ("small", MINUTE), ("large", MINUTE)].map(|(n, window)| rig.tier(n, 1, window));
+    assert!((0..200).all(|client| rig.passes(&brief, client)));
+    assert!((0..100).all(|client| rig.passes(&small, client)));
+    rig.clock.advance(10);
+    assert!((1000..1200).all(|client| rig.passes(&large, client)));
+    assert_eq!(rig.store.stats().evictions, 0);
+    assert!((2000..4000).all(|client| rig.passes(&large, client)));
+    assert!((0..100).all(|client| !rig.passes(&small, client)));
+}
+
+#[test]
+fn a_sweep_drops_what_has_expired_and_nothing_else() {
+    let rig = Rig::capped(10_000);
+    let (brief, long) = (rig.tier("brief", 1, 1000), rig.tier("long", 1, MINUTE));
+    assert!((0..1000).all(|client| rig.passes(&brief, client) && rig.passes(&long, client)));
+    for (pause, left) in [(999, 2000), (1, 1000), (MINUTE, 0)] {
+        rig.clock.advance(pause);
+        rig.store.sweep();
+        assert_eq!(rig.store.stats().keys, left);
+    }
+}
+
+#[test]
+fn a_step_of_the_wall_clock_lets_nothing_extra_pass() {
+    let rig = Rig::capped(10);
+    let login = rig.tier("login", 1, MINUTE);
+    assert!(rig.passes(&login, 1));
+    for step in [3_600_000, -7_200_000] {
+        rig.clock.step_wall(step);
+        let (now, outcome) = rig.store.decide_one(&charge(&login, 1));
+        assert_eq!((outcome.verdict, now), (Verdict::Refused, rig.clock.now().unix));
+        assert_eq!(outcome.fits_at, now + MINUTE);
+    }
+}
+
+#[test]
+fn racing_threads_pass_exactly_the_limit_and_spend_in_all_tiers_or_none() {
+    use Algorithm::*;
+    for algorithm in [FixedWindow, SlidingWindow, TokenBucket, Concurrency] {
+        let rig = Rig::capped(1000);
+        let tier = |name, limit| {
+            let settings = TierSettings::new(name, Limit::Units(limit), Window::Span(MINUTE));
+            rig.store.open(Arc::new(TierSettings { algorithm, ..settings }))
+        };
+        let (shared, own) = (tier("shared", 3000), tier("own", 1000));
+        let race = |client: u32| {
+            let mut charges = [charge(&shared, 99), charge(&own, client / 2)];
+            charges.rotate_left(client as usize % 2);
+            let fits = |ruling: Ruling| ruling.outcomes.iter().all(|o| o.verdict == Verdict::Fits);
+            (0..2000).filter(|_| fits(rig.store.decide(&charges, Stacking::AllOrNothing, false))).count()
+        };
+        let passed: usize = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..8).map(|client| scope.spawn(move || race(client))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+        });
+        let left = rig.store.inspect(&[0, 1, 2, 3].map(|client| charge(&own, client))).outcomes;
+        assert_eq!((passed, left.iter().map(|o| o.remaining).sum::<u32>()), (3000, 1000));
+    }
+}
