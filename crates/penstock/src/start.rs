@@ -36,7 +36,9 @@ impl Limiter {
         let limiter = Self::build(policy, clock, host).await?;
         operations::start(&limiter).await;
         if !limiter.clock().is_virtual() {
-            limiter.keep_house().map_err(|error| Error::Setup(format!("can't start a thread: {error}")))?;
+            limiter
+                .keep_house()
+                .map_err(|error| Error::Setup(format!("can't start a thread: {error}")))?;
         }
         Ok(limiter)
     }

@@ -114,7 +114,9 @@ impl SystemClock {
     #[inline]
     fn steady(&self) -> Millis {
         let (cycles, last) = (self.cycles.raw(), LAST.get());
-        if cycles >= last.cycles && self.cycles.delta_as_nanos(last.cycles, cycles) < last.nanos_left {
+        if cycles >= last.cycles
+            && self.cycles.delta_as_nanos(last.cycles, cycles) < last.nanos_left
+        {
             return last.steady;
         }
         self.read(cycles)

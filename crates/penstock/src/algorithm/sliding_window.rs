@@ -43,7 +43,8 @@ impl Meter for SlidingWindow {
     }
 
     fn spend(&mut self, cost: u32, quota: Quota, now: Millis) -> Millis {
-        let step = if quota.limit <= EXACT_UP_TO { 1 } else { (quota.window / STEPS_PER_WINDOW).max(1) };
+        let step =
+            if quota.limit <= EXACT_UP_TO { 1 } else { (quota.window / STEPS_PER_WINDOW).max(1) };
         let due = (now + quota.window).next_multiple_of(step);
         self.used += cost;
         match self.returns.back_mut() {

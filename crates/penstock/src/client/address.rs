@@ -71,7 +71,8 @@ impl Client {
         mut passed: usize,
         settings: &ClientSettings,
     ) -> Self {
-        while passed < settings.trusted_hops.into() || settings.trusted_proxies.contains(self.address)
+        while passed < settings.trusted_hops.into()
+            || settings.trusted_proxies.contains(self.address)
         {
             match hops.next() {
                 Some(Some(address)) => self.address = address,

@@ -83,6 +83,18 @@ impl<'a> Incoming<'a> {
     ) -> Self {
         let Target { authority: host, path, query } = target;
         let (attrs, body, cost, app_route) = (None, None, None, None);
-        Self { method, path, query, headers, peer, host, attrs, body, cost, streams_body: false, app_route }
+        Self {
+            method,
+            path,
+            query,
+            headers,
+            peer,
+            host,
+            attrs,
+            body,
+            cost,
+            streams_body: false,
+            app_route,
+        }
     }
 }

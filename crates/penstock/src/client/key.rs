@@ -119,7 +119,8 @@ impl KeySpec {
         let value = Cow::Borrowed(text.as_bytes());
         match &self.0[..] {
             [part] if part.source != Source::Ip => self.key(&[part.finish(value)]),
-            _ => Self(vec![KeyPart { source: Source::Attr("key".to_owned()), lower: false }]).key(&[value]),
+            _ => Self(vec![KeyPart { source: Source::Attr("key".to_owned()), lower: false }])
+                .key(&[value]),
         }
     }
 

@@ -20,5 +20,5 @@ pub use key::{KeyId, KeySpec};
 pub(crate) use key::{Key, KeyName};
 pub use network::{AddressMap, AddressSet, parse_network};
 pub use part::{KeyPart, Source};
-pub(crate) use values::{BadPart, Claims, Values, bearer};
+pub(crate) use values::{BadPart, Values, bearer};
 pub use written::WrittenKey;

@@ -16,7 +16,11 @@ fn headers(lines: &[(&'static str, &str)]) -> HeaderMap {
 }
 
 /// The client of a request from 10.0.0.1, with a `?` where it isn't known.
-fn client_of(peer: fn(std::net::IpAddr) -> Peer, settings: &ClientSettings, lines: &[(&'static str, &str)]) -> String {
+fn client_of(
+    peer: fn(std::net::IpAddr) -> Peer,
+    settings: &ClientSettings,
+    lines: &[(&'static str, &str)],
+) -> String {
     let client = Client::resolve(peer([10, 0, 0, 1].into()), &headers(lines), settings);
     format!("{}{}", client.address, if client.is_known { "" } else { "?" })
 }
@@ -35,7 +39,11 @@ fn the_header_is_read_from_the_right_up_to_the_first_untrusted_address() {
         ("1.1.1.1, unknown, 10.0.0.2", "10.0.0.2?"),
         ("1.1.1.1,", "10.0.0.1?"),
     ] {
-        assert_eq!(client_of(Peer::Socket, &behind("10.0.0.0/8"), &[(XFF, line)]), client, "{line}");
+        assert_eq!(
+            client_of(Peer::Socket, &behind("10.0.0.0/8"), &[(XFF, line)]),
+            client,
+            "{line}"
+        );
         assert_eq!(client_of(Peer::Socket, &behind("10.9.0.0/16"), &[(XFF, line)]), "10.0.0.1");
     }
     let lines = [(XFF, "1.1.1.1"), (XFF, "203.0.113.7"), (XFF, "10.0.0.2")];
@@ -85,7 +93,10 @@ fn the_longest_prefix_wins_within_one_family() {
     let entries = [("10.0.0.0/8", 8), ("::ffff:10.1.0.0/112", 16), ("::/0", 0)];
     let map: AddressMap<u8> = entries.into_iter().map(entry).collect();
     let get = |text: &str| map.get(text.parse().unwrap()).copied();
-    assert_eq!([get("10.1.2.3"), get("::ffff:10.2.0.1"), get("11.0.0.1")], [Some(16), Some(8), None]);
+    assert_eq!(
+        [get("10.1.2.3"), get("::ffff:10.2.0.1"), get("11.0.0.1")],
+        [Some(16), Some(8), None]
+    );
 }
 
 fn spec(parts: &[&str]) -> KeySpec {
@@ -101,8 +112,14 @@ fn id(written: &str, parts: &[&str]) -> Option<String> {
 fn ids_are_stable() {
     assert_eq!(id("203.0.113.7", &["ip"]).unwrap(), "0000042000000000cb007107");
     assert_eq!(id("2001:db8:1:2ff::9", &["ip"]).unwrap(), "0000063820010db800010200");
-    assert_eq!(id("header:X-Api-Key=abc", &["header:x-api-key"]).unwrap(), "5e0c630aedca7e9dc0c8553f");
-    assert_eq!(id("ip=203.0.113.7&body:email=A@x.org", &["body:email|lower", "ip"]).unwrap(), "893e4170cfa010b56f9bbbf3");
+    assert_eq!(
+        id("header:X-Api-Key=abc", &["header:x-api-key"]).unwrap(),
+        "5e0c630aedca7e9dc0c8553f"
+    );
+    assert_eq!(
+        id("ip=203.0.113.7&body:email=A@x.org", &["body:email|lower", "ip"]).unwrap(),
+        "893e4170cfa010b56f9bbbf3"
+    );
 }
 
 #[test]
@@ -119,7 +136,8 @@ fn a_written_key_fits_only_a_tier_with_its_parts() {
     assert_eq!(id("attr:a=1", &["attr:b"]), None);
     assert_eq!(id("attr:a=1", &["attr:a", "route"]), None);
     assert_eq!(id("10.0.0.0/8", &["ip"]), None);
-    let owner = "attr:a=1".parse::<WrittenKey>().unwrap().subject_in(&spec(&["route", "attr:a"]), 56);
+    let owner =
+        "attr:a=1".parse::<WrittenKey>().unwrap().subject_in(&spec(&["route", "attr:a"]), 56);
     assert_eq!(owner.map(|id| id.to_string()), id("attr:a=1", &["attr:a"]));
 }
 

@@ -15,7 +15,7 @@ use crate::route::RoutePattern;
 type Value<'a> = Option<Cow<'a, [u8]>>;
 
 /// Looks a claim up in the request's verified token.
-pub(crate) type Claims<'a> = &'a dyn Fn(&str) -> Option<String>;
+type Claims<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// A request whose key can't be told safely, and the answer that it gets.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,7 +123,10 @@ fn only<'v>(
     let mut values = sent.into_iter().map(|value| part.finish(value));
     let first = values.next();
     if values.any(|other| Some(&other) != first.as_ref()) {
-        return Err(BadPart::new(format!("`{}` was sent twice with different values", part.source)));
+        return Err(BadPart::new(format!(
+            "`{}` was sent twice with different values",
+            part.source
+        )));
     }
     Ok(first.filter(|value| !value.is_empty()))
 }

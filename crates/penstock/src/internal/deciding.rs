@@ -51,7 +51,9 @@ pub fn proxy_layer(limiter: &Limiter, peer: SocketAddr) -> LimitLayer {
 #[inline]
 pub fn body_wanted<B>(limiter: &Limiter, request: &Request<B>, peer: IpAddr) -> Option<usize> {
     let (method, headers) = (request.method(), request.headers());
-    limiter.body_wanted(|| Incoming::to(method, Target::of(request.uri()), headers, Peer::Socket(peer)))
+    limiter.body_wanted(|| {
+        Incoming::to(method, Target::of(request.uri()), headers, Peer::Socket(peer))
+    })
 }
 
 /// Whether this peer's forwarding headers are believed.
@@ -106,5 +108,12 @@ pub struct TierDetail<'a> {
 #[inline]
 pub fn tier_detail(tier: &TierDecision) -> TierDetail<'_> {
     let (key, outcome) = (tier.key(), tier.outcome());
-    TierDetail { index: tier.index(), id: key.id, key, cost: tier.cost(), outcome, route: tier.route() }
+    TierDetail {
+        index: tier.index(),
+        id: key.id,
+        key,
+        cost: tier.cost(),
+        outcome,
+        route: tier.route(),
+    }
 }

@@ -54,7 +54,8 @@ impl<S: Service<Request<B>>, B> State<S, S::Future, B> {
     ) -> Self {
         let decision = &exchange.admission.decision;
         if !decision.is_allowed() {
-            let mut reply = options.on_refusal.as_ref().map_or_else(|| decision.refusal(), |own| own(decision));
+            let mut reply =
+                options.on_refusal.as_ref().map_or_else(|| decision.refusal(), |own| own(decision));
             if exchange.outer.is_some() {
                 reply.extensions_mut().insert(NotServed);
             }
@@ -91,7 +92,10 @@ where
                     return Poll::Ready(Ok(response.map(wrap)));
                 }
                 Projected::Replying { reply } => {
-                    return Poll::Ready(Ok(reply.take().unwrap_or_default().map(ResponseBody::own)));
+                    return Poll::Ready(Ok(reply
+                        .take()
+                        .unwrap_or_default()
+                        .map(ResponseBody::own)));
                 }
             }
         }
@@ -116,7 +120,12 @@ pub(super) struct Exchange {
 
 impl Exchange {
     #[inline]
-    pub(super) fn new(admission: Admission, head: &Parts, started: Stopwatch, options: &Options) -> Self {
+    pub(super) fn new(
+        admission: Admission,
+        head: &Parts,
+        started: Stopwatch,
+        options: &Options,
+    ) -> Self {
         let is_logged = options.proxy_peer.is_some() && admission.is_logged();
         let outer = options.stack(head).outer.cloned();
         Self { admission, outer, method: head.method.clone(), started, is_logged }
@@ -126,7 +135,9 @@ impl Exchange {
     #[inline]
     fn answered<R>(self, response: &mut Response<R>) -> Permit {
         let marks = response.extensions();
-        let ending = marks.get::<NotServed>().map_or(Ending::Answered(response.status()), |_| Ending::NotServed);
+        let ending = marks
+            .get::<NotServed>()
+            .map_or(Ending::Answered(response.status()), |_| Ending::NotServed);
         let is_own_reply = marks.get::<OwnReply>().is_some();
         let permit = self.finish(response, ending, is_own_reply);
         if !permit.is_empty()

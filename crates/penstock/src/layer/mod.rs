@@ -11,8 +11,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::request::Parts;
 use http::Response;
+use http::request::Parts;
 use tower_layer::Layer;
 
 pub use self::body::ResponseBody;
@@ -47,7 +47,14 @@ struct Options {
 impl LimitLayer {
     fn new(limiter: &Limiter, scope: Scope) -> Self {
         let limiter = limiter.clone();
-        Self(Options { limiter, scope, proxy_peer: None, peer_from: None, skip_if: None, on_refusal: None })
+        Self(Options {
+            limiter,
+            scope,
+            proxy_peer: None,
+            peer_from: None,
+            skip_if: None,
+            on_refusal: None,
+        })
     }
 
     pub(crate) fn for_proxy(limiter: &Limiter, peer: SocketAddr) -> Self {
@@ -75,7 +82,10 @@ impl LimitLayer {
     /// `ConnectInfo<SocketAddr>` nor a [`SocketAddr`] extension. Trusted proxies are walked
     /// from there.
     #[must_use]
-    pub fn peer_from(self, peer: impl Fn(&Parts) -> Option<IpAddr> + Send + Sync + 'static) -> Self {
+    pub fn peer_from(
+        self,
+        peer: impl Fn(&Parts) -> Option<IpAddr> + Send + Sync + 'static,
+    ) -> Self {
         Self(Options { peer_from: Some(Arc::new(peer)), ..self.0 })
     }
 }

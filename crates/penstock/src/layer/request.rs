@@ -23,7 +23,9 @@ impl Options {
         match (self.proxy_peer, &self.peer_from) {
             (Some(peer), _) => Some(peer),
             (None, Some(peer_from)) => peer_from(head),
-            (None, None) => connect_info(head).or_else(|| head.extensions.get()).map(SocketAddr::ip),
+            (None, None) => {
+                connect_info(head).or_else(|| head.extensions.get()).map(SocketAddr::ip)
+            }
         }
     }
 
@@ -34,8 +36,14 @@ impl Options {
     }
 
     #[inline]
-    pub(super) fn incoming<'h>(&self, head: &'h Parts, peer: IpAddr, streams_body: bool) -> Incoming<'h> {
-        let mut request = Incoming::to(&head.method, Target::of(&head.uri), &head.headers, Peer::Socket(peer));
+    pub(super) fn incoming<'h>(
+        &self,
+        head: &'h Parts,
+        peer: IpAddr,
+        streams_body: bool,
+    ) -> Incoming<'h> {
+        let mut request =
+            Incoming::to(&head.method, Target::of(&head.uri), &head.headers, Peer::Socket(peer));
         request.streams_body = streams_body;
         if self.proxy_peer.is_some() {
             request.body = head.extensions.get::<BodyPrefix>().map(|prefix| &prefix.0[..]);

@@ -50,7 +50,13 @@ where
         let incoming = options.incoming(&head, peer, streams_body);
         if let Some(admission) = options.limiter.try_decide(&incoming, options.stack(&head)) {
             let exchange = Exchange::new(admission, &head, started, options);
-            return State::decided(exchange, Request::from_parts(head, body), &mut self.inner, options).into();
+            return State::decided(
+                exchange,
+                Request::from_parts(head, body),
+                &mut self.inner,
+                options,
+            )
+            .into();
         }
         // It is this service that was polled ready, and not its clone.
         let clone = self.inner.clone();

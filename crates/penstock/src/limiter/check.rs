@@ -155,7 +155,12 @@ impl Limiter {
 
     /// The caller's key and limit; or, where it isn't counted, whether it passes.
     #[inline(always)]
-    fn screen_caller(&self, live: &Live, tier: &LiveTier, caller: Caller<'_>) -> Result<(Key, u32), bool> {
+    fn screen_caller(
+        &self,
+        live: &Live,
+        tier: &LiveTier,
+        caller: Caller<'_>,
+    ) -> Result<(Key, u32), bool> {
         let (settings, controls, clock) = (live.rules.settings(), &*live.controls, &self.0.clock);
         let spec = &tier.settings().key;
         let (key, address) = match caller.identity {
@@ -200,9 +205,10 @@ impl Limiter {
         };
         tier.report(&key, outcome.verdict, wait.is_none());
         let permit = match outcome.receipt {
-            Some(_) => {
-                Permit::new(self, &[TierDecision { outcome, ..TierDecision::claim(tier, key, limit, cost) }])
-            }
+            Some(_) => Permit::new(
+                self,
+                &[TierDecision { outcome, ..TierDecision::claim(tier, key, limit, cost) }],
+            ),
             None => Permit::default(),
         };
         let remaining = has_figures(&outcome).then_some(outcome.remaining);

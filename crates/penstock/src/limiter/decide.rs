@@ -135,7 +135,8 @@ impl Limiter {
         let (settings, clock) = (rules.settings(), &self.0.clock);
         let client = Client::resolve(request.peer, request.headers, &settings.clients);
         let origin = cors::allowed_origin(&settings.response, request.headers);
-        let preflight = rules.preflight.as_ref().filter(|_| origin.is_some() && cors::is_preflight(request));
+        let preflight =
+            rules.preflight.as_ref().filter(|_| origin.is_some() && cors::is_preflight(request));
         let among = match (preflight, stack.scope) {
             (Some(tier), _) => Among::Only(tier),
             (None, Scope::Attached(place)) => Among::Only(&rules.attached[place]),
@@ -174,7 +175,8 @@ impl Limiter {
         // An exempt address still shows its token and body where a ban may name them.
         let needs_key = record.result == Finding::Allowed || (is_exempt && controls.has_key_bans());
         let screening = Screening {
-            needs_keys: token.needs_keys() && (needs_key || matches!(record.result, Finding::BadPart(_))),
+            needs_keys: token.needs_keys()
+                && (needs_key || matches!(record.result, Finding::BadPart(_))),
             wants_body: selection.wants_body && needs_key,
             is_preflight: preflight.is_some(),
             passed_over: selection.passed_over.unwrap_or_default(),
@@ -184,7 +186,9 @@ impl Limiter {
         if record.result != Finding::Allowed {
             record.tiers.clear();
         } else if let Some(outer) = stack.outer {
-            let is_paid = |claim: &TierDecision| outer.tiers().iter().any(|paid| paid.is_counter(&claim.tier, claim.key.id));
+            let is_paid = |claim: &TierDecision| {
+                outer.tiers().iter().any(|paid| paid.is_counter(&claim.tier, claim.key.id))
+            };
             record.tiers.retain(|claim| !is_paid(claim));
         }
         screening

@@ -194,7 +194,8 @@ impl TierDecision {
     #[inline]
     pub(super) fn claim(tier: &Arc<LiveTier>, key: Key, limit: u32, cost: u32) -> Self {
         let verdict = Verdict::Unchecked;
-        let outcome = Outcome { verdict, limit, remaining: limit, resets_at: 0, fits_at: 0, receipt: None };
+        let outcome =
+            Outcome { verdict, limit, remaining: limit, resets_at: 0, fits_at: 0, receipt: None };
         Self { tier: Arc::clone(tier), key, limit, cost, route: None, outcome, now: 0 }
     }
 

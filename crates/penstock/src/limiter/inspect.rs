@@ -49,7 +49,9 @@ impl Limiter {
             () => self.0.memory.inspect(&charges),
         };
         let inspections = limits.into_iter().zip(ruling.outcomes);
-        Ok(inspections.map(|(limit, outcome)| Inspection { limit, outcome, now: ruling.now }).collect())
+        Ok(inspections
+            .map(|(limit, outcome)| Inspection { limit, outcome, now: ruling.now })
+            .collect())
     }
 
     /// Forgets these counters and their blocks.
@@ -57,7 +59,8 @@ impl Limiter {
         #[cfg(feature = "redis")]
         if let Some(shared) = self.shared_store() {
             let tiers = self.tiers_of(counters)?;
-            let each = tiers.iter().zip(counters).map(|(tier, counter)| (&tier.account, counter.key));
+            let each =
+                tiers.iter().zip(counters).map(|(tier, counter)| (&tier.account, counter.key));
             shared.reset(&each.collect::<Vec<_>>()).await?;
         }
         self.reset_local(counters);

@@ -23,7 +23,11 @@ impl Permit {
     pub(super) fn new(limiter: &Limiter, tiers: &[TierDecision]) -> Self {
         let mut open = tiers.iter().filter(|tier| tier.outcome.receipt.is_some()).peekable();
         let is_needed = open.peek().is_some();
-        Self(is_needed.then(|| Box::new(Held { limiter: limiter.clone(), tiers: open.cloned().collect() })))
+        Self(
+            is_needed.then(|| {
+                Box::new(Held { limiter: limiter.clone(), tiers: open.cloned().collect() })
+            }),
+        )
     }
 
     #[inline]

@@ -32,7 +32,12 @@ pub(super) struct Setup {
 }
 
 impl Setup {
-    fn compile(&self, tokens: Tokens, memory: &MemoryStore, metrics: &Metrics) -> Result<Rules, Error> {
+    fn compile(
+        &self,
+        tokens: Tokens,
+        memory: &MemoryStore,
+        metrics: &Metrics,
+    ) -> Result<Rules, Error> {
         let mut policy = self.policy.clone();
         let tiers = &mut policy.settings.tiers;
         for tier in &self.defined {
@@ -142,7 +147,9 @@ impl Limiter {
         let tier = TierSettings { manual: true, ..tier.validate(&self.policy().settings)? };
         let name = tier.name.clone();
         // A router that is built once for each worker defines its tiers each time.
-        self.change(|setup| setup.defined.extend((!setup.defined.contains(&tier)).then_some(tier)))?;
+        self.change(|setup| {
+            setup.defined.extend((!setup.defined.contains(&tier)).then_some(tier))
+        })?;
         self.attach(&name)
     }
 

@@ -8,7 +8,9 @@ use http::{HeaderMap, Method, Response, StatusCode};
 
 use super::decision::{Decision, Finding, TierDecision};
 use crate::policy::{Count, ResponseSettings};
-use crate::response::{Report, Standing, cors, custom_refusal, problem, quota_problem, whole_seconds};
+use crate::response::{
+    Report, Standing, cors, custom_refusal, problem, quota_problem, whole_seconds,
+};
 use crate::store::PerTier;
 
 /// What became of a request after it was decided.
@@ -64,7 +66,12 @@ impl Decision {
     }
 
     /// Adds the limit headers to any response, and CORS for a listed origin.
-    pub(crate) fn write_headers(&self, ending: Ending, is_own_reply: bool, headers: &mut HeaderMap) {
+    pub(crate) fn write_headers(
+        &self,
+        ending: Ending,
+        is_own_reply: bool,
+        headers: &mut HeaderMap,
+    ) {
         let settings = self.response_settings();
         let standings: PerTier<_> = self.enforcing().map(|tier| tier.standing(ending)).collect();
         let report = Report { standings: &standings, now: self.0.now, retry_at: self.retry_at() };

@@ -42,15 +42,28 @@ pub(super) struct Rule {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     /// `nth` is its place among the tier's `routes`.
-    Route { tier: usize, nth: usize },
-    Except { tier: usize },
-    Cost { tier: usize, units: u32 },
+    Route {
+        tier: usize,
+        nth: usize,
+    },
+    Except {
+        tier: usize,
+    },
+    Cost {
+        tier: usize,
+        units: u32,
+    },
     Exempt,
     Label,
 }
 
 impl Rules {
-    pub(super) fn new(policy: Policy, tokens: Tokens, memory: &MemoryStore, metrics: &Metrics) -> Self {
+    pub(super) fn new(
+        policy: Policy,
+        tokens: Tokens,
+        memory: &MemoryStore,
+        metrics: &Metrics,
+    ) -> Self {
         let settings = &policy.settings;
         let live = |(index, tier)| LiveTier::new(index, tier, memory, metrics);
         let mut trie = Trie::default();
@@ -95,7 +108,8 @@ pub(super) fn reads_body(tier: &TierSettings) -> bool {
 
 fn patterns(settings: &Settings) -> impl Iterator<Item = (&RoutePattern, Role)> {
     let of_tiers = settings.tiers.iter().enumerate().flat_map(|(tier, own)| {
-        let routes = own.routes.iter().enumerate().map(move |(nth, p)| (p, Role::Route { tier, nth }));
+        let routes =
+            own.routes.iter().enumerate().map(move |(nth, p)| (p, Role::Route { tier, nth }));
         let except = own.except.iter().map(move |pattern| (pattern, Role::Except { tier }));
         let costs = own.costs.iter().map(move |(p, units)| (p, Role::Cost { tier, units: *units }));
         routes.chain(except).chain(costs)
@@ -108,7 +122,11 @@ fn patterns(settings: &Settings) -> impl Iterator<Item = (&RoutePattern, Role)> 
 fn preflight_tier(settings: &Settings) -> Option<TierSettings> {
     (!settings.response.cors_origins.is_empty()).then(|| TierSettings {
         on_store_error: settings.store.on_error,
-        ..TierSettings::new(PREFLIGHT_TIER, Limit::Units(PREFLIGHTS_PER_MINUTE), Window::Span(60_000))
+        ..TierSettings::new(
+            PREFLIGHT_TIER,
+            Limit::Units(PREFLIGHTS_PER_MINUTE),
+            Window::Span(60_000),
+        )
     })
 }
 

@@ -166,22 +166,35 @@ impl<'a> Selection<'a> {
             Err(problem) if !settings.shadow => return Err(problem),
             _ => return Ok(self.pass_over(tier, PassedOver::MissingKey)),
         };
-        let Limit::Units(limit) = limit else { return Ok(!self.pass_over(tier, PassedOver::Unlimited)) };
-        let given = self.values.request.cost.filter(|_| settings.algorithm != Algorithm::Concurrency);
+        let Limit::Units(limit) = limit else {
+            return Ok(!self.pass_over(tier, PassedOver::Unlimited));
+        };
+        let given =
+            self.values.request.cost.filter(|_| settings.algorithm != Algorithm::Concurrency);
         let cost = given.unwrap_or_else(|| reading.cost_in(tier)).max(1);
         match self.claims.iter_mut().find(|claim| claim.is_counter(tier, key.id)) {
-            Some(claim) => (claim.cost, claim.limit) = (claim.cost.max(cost), claim.limit.min(limit)),
-            None => self.claims.push(TierDecision { route, ..TierDecision::claim(tier, key, limit, cost) }),
+            Some(claim) => {
+                (claim.cost, claim.limit) = (claim.cost.max(cost), claim.limit.min(limit))
+            }
+            None => self
+                .claims
+                .push(TierDecision { route, ..TierDecision::claim(tier, key, limit, cost) }),
         }
         Ok(true)
     }
 
     /// The request's key in a tier, and that key's limit.
     #[inline]
-    fn identify(&mut self, tier: &LiveTier, values: &Values<'_>) -> Result<Option<(Key, Limit)>, BadPart> {
+    fn identify(
+        &mut self,
+        tier: &LiveTier,
+        values: &Values<'_>,
+    ) -> Result<Option<(Key, Limit)>, BadPart> {
         let settings = tier.settings();
         let (key, owner) = match (values.key(&settings.key)?, settings.on_missing_key) {
-            (Some(key), _) => (key, tier.owner.as_ref().map(|owner| values.key(owner)).transpose()?.flatten()),
+            (Some(key), _) => {
+                (key, tier.owner.as_ref().map(|owner| values.key(owner)).transpose()?.flatten())
+            }
             (None, OnMissingKey::Ip) => (values.address_key(), None),
             (None, OnMissingKey::Skip) => return Ok(None),
             (None, OnMissingKey::Refuse) => {

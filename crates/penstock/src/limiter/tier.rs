@@ -60,7 +60,12 @@ impl LiveTier {
     }
 
     #[inline]
-    pub(super) fn limit_for(&self, holder: Holder<'_>, controls: &Controls, clock: &Clock) -> Limit {
+    pub(super) fn limit_for(
+        &self,
+        holder: Holder<'_>,
+        controls: &Controls,
+        clock: &Clock,
+    ) -> Limit {
         if self.has_exceptions || !controls.is_empty() {
             self.exception_for(holder, controls, clock).unwrap_or(self.settings().limit)
         } else {
@@ -68,7 +73,12 @@ impl LiveTier {
         }
     }
 
-    fn exception_for(&self, holder: Holder<'_>, controls: &Controls, clock: &Clock) -> Option<Limit> {
+    fn exception_for(
+        &self,
+        holder: Holder<'_>,
+        controls: &Controls,
+        clock: &Clock,
+    ) -> Option<Limit> {
         let (tier, now) = (self.settings(), clock.now().unix);
         let plan = |name: Option<&str>| tier.plans.get(name?).copied();
         (controls.override_for(&tier.name, holder.keys, holder.address, now))

@@ -37,7 +37,12 @@ mod verified {
     pub(crate) struct RequestToken(OnceCell<Option<Verification>>);
 
     impl RequestToken {
-        pub(crate) fn claim(&self, name: &str, tokens: &Tokens, headers: &HeaderMap) -> Option<String> {
+        pub(crate) fn claim(
+            &self,
+            name: &str,
+            tokens: &Tokens,
+            headers: &HeaderMap,
+        ) -> Option<String> {
             let verify = || {
                 let token = bearer(headers).ok()??;
                 Some(tokens.0.as_ref()?.verify(str::from_utf8(&token).ok()?))

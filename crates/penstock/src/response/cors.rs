@@ -12,7 +12,10 @@ use crate::policy::ResponseSettings;
 
 /// The `Access-Control-Allow-Origin` that a request has earned, if its origin is listed.
 #[inline]
-pub(crate) fn allowed_origin(settings: &ResponseSettings, request: &HeaderMap) -> Option<HeaderValue> {
+pub(crate) fn allowed_origin(
+    settings: &ResponseSettings,
+    request: &HeaderMap,
+) -> Option<HeaderValue> {
     if settings.cors_origins.is_empty() {
         return None;
     }

@@ -28,7 +28,9 @@ impl Dialect {
     pub(super) fn field_list(self) -> &'static str {
         match self {
             Self::XRateLimit => "X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset",
-            Self::Draft6 => "RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset, RateLimit-Policy",
+            Self::Draft6 => {
+                "RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset, RateLimit-Policy"
+            }
             Self::Draft7 | Self::Draft8 => "RateLimit, RateLimit-Policy",
         }
     }
@@ -47,7 +49,8 @@ impl TierFields {
     pub(crate) fn new(tier: &TierSettings) -> Self {
         let is_rate = tier.algorithm != Algorithm::Concurrency;
         let window = is_rate.then(|| whole_seconds(tier.window.nominal()));
-        let mut fields = Self { quoted_name: format!("\"{}\"", tier.name), window, usual_policy: None };
+        let mut fields =
+            Self { quoted_name: format!("\"{}\"", tier.name), window, usual_policy: None };
         fields.usual_policy = tier.limit.units().and_then(|limit| {
             let value = fields.policy_item(&mut Text::default(), limit).finish();
             Some((limit, HeaderValue::from_static(interned(value.to_str().ok()?.to_owned()))))
@@ -138,11 +141,13 @@ impl Report<'_> {
         }
         headers.append(RATELIMIT, items.finish());
         let policy = match self.standings {
-            [Standing { fields: TierFields { usual_policy: Some((usual, value)), .. }, limit, .. }]
-                if usual == limit =>
-            {
-                value.clone()
-            }
+            [
+                Standing {
+                    fields: TierFields { usual_policy: Some((usual, value)), .. },
+                    limit,
+                    ..
+                },
+            ] if usual == limit => value.clone(),
             tiers => {
                 let mut items = Text::default();
                 for tier in tiers {

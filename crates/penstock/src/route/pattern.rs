@@ -10,8 +10,25 @@ use super::segment::{Segments, folded};
 /// Also bounds the recursion of a trie walk.
 const MAX_SEGMENTS: usize = 64;
 const METHODS: [&str; 20] = [
-    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY",
-    "SEARCH", "PURGE", "REPORT", "COPY", "MOVE", "LOCK", "UNLOCK", "MKCOL", "PROPFIND",
+    "GET",
+    "HEAD",
+    "POST",
+    "PUT",
+    "PATCH",
+    "DELETE",
+    "OPTIONS",
+    "TRACE",
+    "CONNECT",
+    "QUERY",
+    "SEARCH",
+    "PURGE",
+    "REPORT",
+    "COPY",
+    "MOVE",
+    "LOCK",
+    "UNLOCK",
+    "MKCOL",
+    "PROPFIND",
     "PROPPATCH",
 ];
 
@@ -89,7 +106,7 @@ impl RoutePattern {
         let shares_method =
             |a: &Self, b: &Self| a.methods.is_empty() || a.methods.iter().any(|m| b.allows(m));
         let reaches = |a: &Self, b: &Self| a.open_ended || a.segments.len() >= b.segments.len();
-        let differ = |pair| matches!(pair, (&Segment::Literal(ref a), &Segment::Literal(ref b)) if a != b);
+        let differ = |pair: (&Segment, &Segment)| matches!(pair, (Segment::Literal(a), Segment::Literal(b)) if a != b);
         (shares_method(self, other) || shares_method(other, self))
             && reaches(self, other)
             && reaches(other, self)

@@ -30,8 +30,7 @@ pub fn other_readings(path: &str) -> Result<Vec<String>, TooAmbiguous> {
 fn is_plain(path: &str) -> bool {
     let mut previous = 0;
     path.bytes().all(|byte| {
-        let doubtful =
-            matches!((previous, byte), (_, b'%' | b'\\' | b';') | (b'/', b'/' | b'.'));
+        let doubtful = matches!((previous, byte), (_, b'%' | b'\\' | b';') | (b'/', b'/' | b'.'));
         previous = byte;
         !doubtful
     })

@@ -4,8 +4,6 @@ mod account;
 mod charge;
 mod memory;
 #[cfg(feature = "redis")]
-mod redis;
-#[cfg(feature = "redis")]
 mod shared;
 mod stacking;
 mod stats;

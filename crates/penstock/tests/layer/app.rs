@@ -22,7 +22,9 @@ pub struct App {
 
 /// Answers with the status in `X-Status`, or 200.
 pub async fn handler(headers: HeaderMap) -> StatusCode {
-    headers.get("x-status").map_or(StatusCode::OK, |s| StatusCode::from_bytes(s.as_bytes()).unwrap())
+    headers
+        .get("x-status")
+        .map_or(StatusCode::OK, |s| StatusCode::from_bytes(s.as_bytes()).unwrap())
 }
 
 impl App {

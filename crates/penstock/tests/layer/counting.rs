@@ -15,7 +15,9 @@ fn one_tier(keys: &str) -> String {
 async fn limits_of_zero_and_one_hold() {
     for algorithm in RATE_ALGORITHMS {
         for limit in [0, 1] {
-            let app = App::new(&one_tier(&format!(r#"limit = {limit}, algorithm = "{algorithm}""#))).await;
+            let app =
+                App::new(&one_tier(&format!(r#"limit = {limit}, algorithm = "{algorithm}""#)))
+                    .await;
             assert_eq!(app.passes("GET /", 3).await, limit);
         }
     }
@@ -53,7 +55,9 @@ async fn a_reload_keeps_counts_unless_the_counters_change_shape() {
 #[tokio::test]
 async fn only_failures_stay_charged_and_a_block_outlasts_the_window() {
     for algorithm in RATE_ALGORITHMS {
-        let keys = format!(r#"limit = 3, algorithm = "{algorithm}", count = "failures", block_for = "10m""#);
+        let keys = format!(
+            r#"limit = 3, algorithm = "{algorithm}", count = "failures", block_for = "10m""#
+        );
         let app = App::new(&one_tier(&keys)).await;
         assert_eq!(app.passes("POST /", 9).await, 9);
         assert_eq!(header(&app.send("POST /").await, "x-ratelimit-remaining"), "3");
@@ -68,7 +72,8 @@ async fn only_failures_stay_charged_and_a_block_outlasts_the_window() {
 #[tokio::test]
 async fn a_slot_is_held_until_the_body_ends_or_is_dropped() {
     let policy = r#"tier = [{ name = "a", limit = 2, algorithm = "concurrency" }]"#;
-    let routes = |limiter: &penstock::Limiter| Router::new().route("/", get("body")).layer(limiter.layer());
+    let routes =
+        |limiter: &penstock::Limiter| Router::new().route("/", get("body")).layer(limiter.layer());
     let app = App::routed(policy, routes).await;
     let (first, second) = (app.send("GET /").await, app.send("GET /").await);
     let refused = app.send("GET /").await;

@@ -31,7 +31,10 @@ async fn each_dialect_writes_its_fields_and_no_others() {
             r#"headers = ["draft-6"]"#,
             "ratelimit-limit: 2|ratelimit-remaining: 0|ratelimit-reset: 50|ratelimit-policy: 2;w=60",
         ),
-        (r#"headers = ["draft-7"]"#, "ratelimit: limit=2, remaining=0, reset=50|ratelimit-policy: 2;w=60"),
+        (
+            r#"headers = ["draft-7"]"#,
+            "ratelimit: limit=2, remaining=0, reset=50|ratelimit-policy: 2;w=60",
+        ),
         (
             r#"headers = ["draft-8"]"#,
             r#"ratelimit: "hour";r=19998;t=3590, "minute";r=0;t=50|ratelimit-policy: "hour";q=20000;w=3600, "minute";q=2;w=60"#,
@@ -42,8 +45,10 @@ async fn each_dialect_writes_its_fields_and_no_others() {
         app.send("GET /").await;
         app.clock.advance(10_500);
         let response = app.send("GET /\nX-Status: 500").await;
-        let fields = response.headers().iter().filter(|(name, _)| name.as_str().contains("ratelimit"));
-        let lines: Vec<_> = fields.map(|(n, value)| format!("{n}: {}", value.to_str().unwrap())).collect();
+        let fields =
+            response.headers().iter().filter(|(name, _)| name.as_str().contains("ratelimit"));
+        let lines: Vec<_> =
+            fields.map(|(n, value)| format!("{n}: {}", value.to_str().unwrap())).collect();
         assert_eq!(lines.join("|"), expected);
     }
 }
@@ -51,7 +56,8 @@ async fn each_dialect_writes_its_fields_and_no_others() {
 #[tokio::test]
 async fn ours_replace_the_applications_fields_but_draft_8_items_are_added() {
     let theirs = [("x-ratelimit-limit", "7"), ("ratelimit", r#""app";r=5;t=1"#)];
-    let routes = |limiter: &penstock::Limiter| Router::new().route("/", get(theirs)).layer(limiter.layer());
+    let routes =
+        |limiter: &penstock::Limiter| Router::new().route("/", get(theirs)).layer(limiter.layer());
     let response = App::routed(TIERS, routes).await.send("GET /").await;
     assert_eq!(header(&response, "x-ratelimit-limit"), "2");
     for (name, items) in [("ratelimit", 3), ("ratelimit-policy", 2)] {
@@ -65,7 +71,8 @@ async fn the_default_refusal_is_a_problem_that_names_its_tiers() {
     let app = App::new(TIERS).await;
     app.passes("GET /", 2).await;
     let response = app.send("GET /").await;
-    let fields = ["content-type", "cache-control", "retry-after"].map(|name| header(&response, name));
+    let fields =
+        ["content-type", "cache-control", "retry-after"].map(|name| header(&response, name));
     assert_eq!(fields, ["application/problem+json", "no-store", "60"]);
     let problem = json!({
         "type": "https://iana.org/assignments/http-problem-types#quota-exceeded",

@@ -51,13 +51,20 @@ async fn ipv6_is_counted_by_prefix_but_exempted_and_denied_by_address() {
 #[tokio::test]
 async fn every_spelling_of_a_value_is_one_key() {
     for (key, first, same, other) in [
-        ("bearer", "/\nAuthorization: Bearer a", "/\nAuthorization: bEARER \t a junk", "/\nAuthorization: Bearer A"),
+        (
+            "bearer",
+            "/\nAuthorization: Bearer a",
+            "/\nAuthorization: bEARER \t a junk",
+            "/\nAuthorization: Bearer A",
+        ),
         ("header:X-Key|lower", "/\nx-key: Ab", "/\nx-key: aB \nx-key: AB", "/\nx-key: c"),
         ("query:k", "/?k=a+b", "/?x=1&%6b=a%20b", "/?k=a"),
         ("cookie:sid", "/\nCookie: sid=a", "/\nCookie: xsid=b; sid = \"%61\"", "/\nCookie: sid=b"),
     ] {
         let app = keyed(&format!(r#"key = "{key}""#)).await;
-        for (host, (request, status)) in [(first, 200), (same, 429), (other, 200)].iter().enumerate() {
+        for (host, (request, status)) in
+            [(first, 200), (same, 429), (other, 200)].iter().enumerate()
+        {
             let request = format!("GET {request}\nPeer: 203.0.113.{host}");
             assert_eq!(app.status(&request).await, *status, "{request}");
         }

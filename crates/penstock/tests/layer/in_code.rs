@@ -40,7 +40,8 @@ async fn stacked_layers_charge_each_counter_once_and_show_the_tightest() {
 
 #[tokio::test]
 async fn a_nested_router_matches_on_the_full_path() {
-    let nested = |limiter: &Limiter| Router::new().route("/clips", get(handler)).layer(limiter.layer());
+    let nested =
+        |limiter: &Limiter| Router::new().route("/clips", get(handler)).layer(limiter.layer());
     let app = App::routed(POLICY, |limiter| Router::new().nest("/api", nested(limiter))).await;
     assert_eq!(app.tiers("GET /api/clips").await, "global clips");
 }
@@ -94,7 +95,9 @@ async fn a_tier_defined_in_code_counts_per_handler_and_outlives_reloads() {
     assert_eq!(app.status("GET /a/2").await, 429);
 
     let without_clips = POLICY.replace(r#""clips""#, r#""other""#).parse().unwrap();
-    assert!(matches!(app.limiter.reload(without_clips), Err(Error::UnknownTier(n)) if n == "clips"));
+    assert!(
+        matches!(app.limiter.reload(without_clips), Err(Error::UnknownTier(n)) if n == "clips")
+    );
     assert!(matches!(app.limiter.tier("nope"), Err(Error::UnknownTier(_))));
     assert!(app.limiter.define(tier()).is_ok());
     assert!(app.limiter.define(Tier::new("global", 1, Duration::from_secs(1))).is_err());
@@ -103,10 +106,11 @@ async fn a_tier_defined_in_code_counts_per_handler_and_outlives_reloads() {
 #[tokio::test]
 async fn the_application_skips_requests_and_writes_its_own_refusal() {
     let app = App::routed(POLICY, |limiter| {
-        let layer = limiter.layer().skip_if(|head| head.uri.path() == "/skip").on_refusal(|decision| {
-            let body = format!("wait {:?}", decision.retry_after().unwrap());
-            Response::builder().status(decision.status()).body(body).unwrap()
-        });
+        let layer =
+            limiter.layer().skip_if(|head| head.uri.path() == "/skip").on_refusal(|decision| {
+                let body = format!("wait {:?}", decision.retry_after().unwrap());
+                Response::builder().status(decision.status()).body(body).unwrap()
+            });
         Router::new().fallback(handler).layer(layer)
     })
     .await;
@@ -118,7 +122,8 @@ async fn the_application_skips_requests_and_writes_its_own_refusal() {
 
 #[tokio::test]
 async fn a_missing_peer_address_is_an_error_that_says_how_to_fix_it() {
-    let response = App::new(POLICY).await.router.oneshot(Request::new(Body::empty())).await.unwrap();
+    let response =
+        App::new(POLICY).await.router.oneshot(Request::new(Body::empty())).await.unwrap();
     assert_eq!(response.status(), 500);
     assert!(text(response).await.contains("into_make_service_with_connect_info"));
 }

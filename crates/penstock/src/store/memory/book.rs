@@ -164,8 +164,9 @@ impl<M: Meter> Book for Counters<M> {
             (Metered::after(action, meter, charge, quota, now.steady), rank)
         };
         let metered = self.meters.update(place, change, |meter| meter.expires_at() > now.steady);
-        let (blocked_until, block_expires_at) = (tier.block_for)
-            .map_or((0, 0), |length| self.update_block(place, charge, length, &metered, now.steady));
+        let (blocked_until, block_expires_at) = (tier.block_for).map_or((0, 0), |length| {
+            self.update_block(place, charge, length, &metered, now.steady)
+        });
         let expires_at = metered.expires_at.max(block_expires_at);
         (metered.outcome(charge, blocked_until, now), expires_at)
     }

@@ -34,7 +34,11 @@ impl Space {
         // one could not be given back.
         let capped = algorithm != Algorithm::Concurrency;
         let in_store = if capped { Arc::clone(in_store) } else { Arc::default() };
-        Self { index, algorithm, census: Arc::new(Census { by_rank: Default::default(), in_store }) }
+        Self {
+            index,
+            algorithm,
+            census: Arc::new(Census { by_rank: Default::default(), in_store }),
+        }
     }
 
     #[inline]

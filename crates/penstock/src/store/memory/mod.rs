@@ -69,7 +69,12 @@ impl MemoryStore {
     }
 
     /// Decides all of a request's charges at one instant. See [`actions`] for `vetoed`.
-    pub(crate) fn decide(&self, charges: &[Charge<'_>], stacking: Stacking, vetoed: bool) -> Ruling {
+    pub(crate) fn decide(
+        &self,
+        charges: &[Charge<'_>],
+        stacking: Stacking,
+        vetoed: bool,
+    ) -> Ruling {
         let places: PerTier<Place<'_>> = charges.iter().map(|c| self.placer.place(c.key)).collect();
         let mut locked = self.lock_all(&places);
         let now = self.clock.now();

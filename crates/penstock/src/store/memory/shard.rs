@@ -49,8 +49,9 @@ impl Shard {
     /// Returns when cleaning is next due.
     pub(super) fn clean(&mut self, now: Millis, placer: &Placer) -> Millis {
         let cleaned = self.books.iter_mut().flatten().map(|book| book.clean(now, placer));
-        let (earliest, left) = cleaned
-            .fold((Millis::MAX, 0), |(earliest, left), (at, count)| (earliest.min(at), left + count));
+        let (earliest, left) = cleaned.fold((Millis::MAX, 0), |(earliest, left), (at, count)| {
+            (earliest.min(at), left + count)
+        });
         self.earliest_expiry = earliest;
         self.rests_until = now + (left / ENTRIES_PER_MILLI) as Millis;
         earliest.max(self.rests_until)

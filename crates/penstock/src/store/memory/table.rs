@@ -82,7 +82,9 @@ impl<S> Table<S> {
         let mut fresh = None;
         let entry = match self.entries.find_mut(place.hash, |entry| entry.key == place.key) {
             Some(entry) => entry,
-            None => fresh.insert(Entry { key: place.key, rank: Rank::Ordinary, state: S::default() }),
+            None => {
+                fresh.insert(Entry { key: place.key, rank: Rank::Ordinary, state: S::default() })
+            }
         };
         let (result, rank) = change(&mut entry.state);
         let (from, to) = (entry.rank, rank.unwrap_or(entry.rank));
@@ -91,7 +93,8 @@ impl<S> Table<S> {
             Some(entry) if worth_keeping(&entry.state) => self.insert(place, entry),
             None if from != to => {
                 self.space.moved(from, to);
-                self.refused = if to == Rank::Refused { self.refused + 1 } else { self.refused - 1 };
+                self.refused =
+                    if to == Rank::Refused { self.refused + 1 } else { self.refused - 1 };
             }
             _ => {}
         }

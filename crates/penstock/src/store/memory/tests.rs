@@ -21,7 +21,11 @@ impl Rig {
     }
 
     fn tier(&self, name: &str, limit: u32, window: Millis) -> Account {
-        self.store.open(Arc::new(TierSettings::new(name, Limit::Units(limit), Window::Span(window))))
+        self.store.open(Arc::new(TierSettings::new(
+            name,
+            Limit::Units(limit),
+            Window::Span(window),
+        )))
     }
 
     fn passes(&self, account: &Account, client: u32) -> bool {
@@ -57,7 +61,8 @@ fn junk_keys_cannot_steer_eviction_to_a_guesser() {
     for junk in 1..=5000 {
         assert!(rig.passes(&login, junk) && rig.passes(&login, junk));
     }
-    let guesses = (10_000..11_000).filter(|&junk| rig.passes(&login, junk) && rig.passes(&login, 0));
+    let guesses =
+        (10_000..11_000).filter(|&junk| rig.passes(&login, junk) && rig.passes(&login, 0));
     // Chance alone may evict the guesser before its first refusal, once in about a thousand runs.
     assert!((3..=9).contains(&guesses.count()));
 }
@@ -75,8 +80,8 @@ fn a_newcomer_is_counted_even_where_every_other_client_is_refused() {
 #[test]
 fn expired_counters_go_first_and_then_the_largest_tier_pays() {
     let rig = Rig::capped(300);
-    let [brief, small, large] =
-        [("brief", 10), ("small", MINUTE), ("large", MINUTE)].map(|(n, window)| rig.tier(n, 1, window));
+    let [brief, small, large] = [("brief", 10), ("small", MINUTE), ("large", MINUTE)]
+        .map(|(n, window)| rig.tier(n, 1, window));
     assert!((0..200).all(|client| rig.passes(&brief, client)));
     assert!((0..100).all(|client| rig.passes(&small, client)));
     rig.clock.advance(10);
@@ -125,7 +130,9 @@ fn racing_threads_pass_exactly_the_limit_and_spend_in_all_tiers_or_none() {
             let mut charges = [charge(&shared, 99), charge(&own, client / 2)];
             charges.rotate_left(client as usize % 2);
             let fits = |ruling: Ruling| ruling.outcomes.iter().all(|o| o.verdict == Verdict::Fits);
-            (0..2000).filter(|_| fits(rig.store.decide(&charges, Stacking::AllOrNothing, false))).count()
+            (0..2000)
+                .filter(|_| fits(rig.store.decide(&charges, Stacking::AllOrNothing, false)))
+                .count()
         };
         let passed: usize = std::thread::scope(|scope| {
             let threads: Vec<_> = (0..8).map(|client| scope.spawn(move || race(client))).collect();
