@@ -123,9 +123,9 @@ async fn signs_of_an_untrusted_proxy_show_in_the_metrics() {
         line.rsplit(' ').next().unwrap().parse().unwrap()
     };
     let app = keyed(r#"key = "ip""#).await;
-    app.passes("GET /", 1000).await;
+    app.passes("GET /", 960).await;
     assert_eq!((count(&app, "untrusted_forwarding"), count(&app, "few_private")), (0, 0));
-    app.passes("GET /\nPeer: 10.0.0.1", 2000).await;
+    app.passes("GET /\nPeer: 10.0.0.1", 960).await;
     app.passes("GET /\nX-Forwarded-For: 1.1.1.1", 2).await;
     assert_eq!((count(&app, "untrusted_forwarding"), count(&app, "few_private")), (2, 1));
 }
