@@ -3,6 +3,7 @@
 mod admin;
 mod command;
 mod connection;
+mod demo;
 mod gateway;
 mod logging;
 mod proxy;

@@ -1,6 +1,7 @@
 //! The command line. Each command has a file of its own.
 
 mod check;
+mod demo;
 mod explain;
 mod init;
 mod schema;
@@ -26,6 +27,8 @@ pub struct Cli {
 enum Command {
     /// Run the proxy, the decision service or both
     Serve(serve::Args),
+    /// Run a preset in front of a stand-in API, and print what to try
+    Demo(demo::Args),
     /// Write a commented penstock.toml
     Init(init::Args),
     /// Validate the policy, warn about likely mistakes and list its tiers
@@ -44,6 +47,7 @@ impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Serve(args) => serve::run(args),
+            Command::Demo(args) => demo::run(args),
             Command::Init(args) => init::run(args),
             Command::Check(args) => check::run(args),
             Command::Explain(args) => explain::run(args),

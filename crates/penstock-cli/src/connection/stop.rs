@@ -1,7 +1,9 @@
 //! The signal that tells every listener and connection to wind down.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
@@ -33,7 +35,7 @@ impl Stop {
     /// While the result is kept, a request to stop wakes the calling task.
     pub(super) async fn wake_this_task(&self) -> Pin<Box<Notified<'_>>> {
         let mut notified = Box::pin(self.sleepers.notified());
-        let _ = std::future::poll_fn(|context| notified.as_mut().poll(context).into()).await;
+        let _ = poll_fn(|context| Poll::Ready(notified.as_mut().poll(context))).await;
         notified
     }
 }

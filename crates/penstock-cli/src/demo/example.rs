@@ -1,7 +1,8 @@
 //! Requests that a policy's tiers count, made up from the tiers themselves.
 
 use http::Method;
-use penstock::internal::{Algorithm, Count, RoutePattern, Settings, Source, TierSettings};
+use penstock::Algorithm;
+use penstock::internal::{Count, RoutePattern, Settings, Source, TierSettings};
 use serde_json::{Map, Value};
 
 pub const WRONG_PASSWORD: &str = "wrong";

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use http::header::HOST;
 use http::{HeaderValue, Method, Request, Response, Uri};
 use jiff::Timestamp;
-use penstock::{Decision, TierDecision};
 use penstock::internal::{self, AccessLog, NotServed};
+use penstock::{Decision, TierDecision};
 
 use crate::logging::{ACCESS, Throttle};
 

@@ -4,7 +4,7 @@ use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::select;
+use futures_util::future::{Either, select};
 use http::header::{CONNECTION, UPGRADE};
 use http::{Method, Request, Version};
 use http_body::Body;
@@ -37,8 +37,8 @@ pub async fn run(client: OnUpgrade, link: Box<Link>, _slots: Tunnel) {
     let up = pin!(pour(from_client, to_upstream));
     let down = pin!(pour(AsyncReadExt::chain(&upstream.read_buf[..], from_upstream), to_client));
     let _ = match select(up, down).await {
-        futures_util::future::Either::Left((_, down)) => timeout(HALF_OPEN_TIME, down).await,
-        futures_util::future::Either::Right((_, up)) => timeout(HALF_OPEN_TIME, up).await,
+        Either::Left((_, down)) => timeout(HALF_OPEN_TIME, down).await,
+        Either::Right((_, up)) => timeout(HALF_OPEN_TIME, up).await,
     };
 }
 

@@ -89,7 +89,7 @@ impl Upstreams {
 
     /// Those in good standing, starting with the one whose turn it is, and then the others.
     fn candidates(&self) -> SmallVec<[&Upstream; 4]> {
-        let mut candidates: SmallVec<_> = self.all.iter().collect();
+        let mut candidates: SmallVec<[&Upstream; 4]> = self.all.iter().collect();
         if candidates.len() > 1 {
             let now = Instant::now();
             let (good, avoided): (SmallVec<_>, SmallVec<[_; 4]>) =

@@ -6,12 +6,13 @@ mod reload;
 mod workers;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use penstock::Limiter;
 use penstock::internal::{self, Clock, PolicySource, Settings};
+use penstock::{Limiter, Policy};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{sleep, timeout};
@@ -21,6 +22,7 @@ use self::listener::Listener;
 use self::reload::Reloader;
 use crate::admin::{self, Health};
 use crate::connection::{Gate, Stop};
+use crate::gateway;
 use crate::logging::Logger;
 use crate::proxy::{self, Proxy, Site};
 
@@ -55,20 +57,22 @@ struct Node {
     doors: Arc<Doors>,
     health: Arc<Health>,
     logger: Logger,
+    /// The policy that the process started with.
+    first: Policy,
 }
 
 impl Server {
     /// Starts serving. `policy_file` is watched for changes, as are the files that it names.
     pub async fn start(
         read_source: ReadSource,
-        policy_file: Option<std::path::PathBuf>,
+        policy_file: Option<PathBuf>,
     ) -> anyhow::Result<Self> {
         let signals = Signals::new()?;
         let (reloader, policy) = Reloader::load(read_source, policy_file)?;
         let settings = internal::settings(&policy);
         let logger = Logger::start(&settings.log)?;
         ensure_something_to_serve(settings)?;
-        let (rules, site) = prepare(settings, !settings.server.upstream.is_empty())?;
+        let (rules, site) = prepare(settings, settings)?;
         raise_file_limit();
 
         let limiter = internal::limiter_on(policy.clone(), Clock::system()).await?;
@@ -78,6 +82,7 @@ impl Server {
             health: Arc::default(),
             limiter,
             logger,
+            first: policy.clone(),
         });
         let mut server = Self {
             proxy_address: None,
@@ -111,7 +116,7 @@ impl Server {
             health.register(proxy::write_metrics);
         }
         if let Some(listener) = gateway_listener {
-            let door = Door::Gateway(crate::gateway::router(limiter.clone()));
+            let door = Door::Gateway(gateway::router(limiter.clone()));
             self.gates.push(listener.serve(door, doors, &workers, &self.stop));
         }
         let gates = self.gates.clone();
@@ -194,7 +199,20 @@ fn ensure_something_to_serve(settings: &Settings) -> anyhow::Result<()> {
 }
 
 /// Does all that can fail in taking up a policy, and changes nothing.
-fn prepare(settings: &Settings, has_proxy: bool) -> anyhow::Result<(Rules, Option<Site>)> {
+///
+/// The listeners that run are those of `first`, the settings that the process started with.
+fn prepare(settings: &Settings, first: &Settings) -> anyhow::Result<(Rules, Option<Site>)> {
+    let has_proxy = !first.server.upstream.is_empty();
+    anyhow::ensure!(
+        !has_proxy || !settings.server.upstream.is_empty(),
+        "server.upstream is no longer set, and turning the proxy off needs a restart"
+    );
+    if first.gateway.listen.is_some() {
+        gateway::ensure_supported(&Settings {
+            gateway: first.gateway.clone(),
+            ..settings.clone()
+        })?;
+    }
     Ok((Rules::new(settings, has_proxy)?, has_proxy.then(|| Site::new(settings)).transpose()?))
 }
 

@@ -18,8 +18,7 @@ const SETTLING_TIME: Duration = Duration::from_millis(200);
 pub struct Reloader {
     read_source: ReadSource,
     policy_file: Option<PathBuf>,
-    /// The policy that the process started with.
-    first: Option<Policy>,
+
     /// Contents are compared, since file watchers miss renames and swapped symbolic links.
     watched: Vec<(PathBuf, Option<Vec<u8>>)>,
 }
@@ -29,9 +28,9 @@ impl Reloader {
         read_source: ReadSource,
         policy_file: Option<PathBuf>,
     ) -> anyhow::Result<(Self, Policy)> {
-        let mut reloader = Self { read_source, policy_file, first: None, watched: Vec::new() };
+        let mut reloader = Self { read_source, policy_file, watched: Vec::new() };
         let policy = reloader.read()?;
-        reloader.first = Some(policy.clone());
+
         Ok((reloader, policy))
     }
 
@@ -90,19 +89,15 @@ impl Reloader {
     fn reload(&mut self, node: &Node) -> anyhow::Result<()> {
         let policy = self.read()?;
         let settings = internal::settings(&policy);
-        anyhow::ensure!(
-            node.proxy.is_none() || !settings.server.upstream.is_empty(),
-            "server.upstream is no longer set, and turning the proxy off needs a restart"
-        );
-        let (rules, site) = prepare(settings, node.proxy.is_some())?;
+        let first = internal::settings(&node.first);
+        let (rules, site) = prepare(settings, first)?;
         node.limiter.reload(policy.clone())?;
         node.doors.reload(rules);
         if let (Some(proxy), Some(site)) = (&node.proxy, site) {
             proxy.reload(site);
         }
         node.logger.set_level(settings.log.level);
-        let first = self.first.iter().map(internal::settings);
-        for setting in first.flat_map(|first| changes_needing_restart(first, settings)) {
+        for setting in changes_needing_restart(first, settings) {
             tracing::warn!(
                 setting,
                 "this setting has changed, but takes effect only after a restart"
