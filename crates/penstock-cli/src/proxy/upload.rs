@@ -55,7 +55,7 @@ impl Progress {
 }
 
 impl Upload {
-    pub fn new(body: Inbound, client: &Arc<Client>) -> Self {
+    pub(super) fn new(body: Inbound, client: &Arc<Client>) -> Self {
         Self((!body.is_end_stream()).then(|| {
             Box::new(Stream {
                 read_ahead: Bytes::new(),
