@@ -36,8 +36,9 @@ pub use self::stop::Stop;
 pub use self::watchdog::Timeouts;
 use self::watchdog::{Verdict, Watchdog};
 
-/// The most bytes in a request's head. It is also the most of a body that HTTP/1 buffers.
-const MAX_HEAD: u32 = 64 * 1024;
+/// The most bytes in a request's head. hyper stops reading at about this size, and buffers about
+/// as much of a body.
+pub const MAX_HEAD: u32 = 64 * 1024;
 const MAX_STREAMS: u32 = 256;
 
 /// A TCP stream, with or without TLS.

@@ -10,6 +10,7 @@ use http_body::Body;
 use super::headers::{self, CHUNKED};
 use super::problem::Problem;
 use super::tunnel;
+use crate::connection::MAX_HEAD;
 
 const MAX_TARGET: usize = 32 * 1024;
 
@@ -19,6 +20,7 @@ pub fn admit(request: &mut Request<impl Body>, address_header: &HeaderName) -> R
     }
     settle_host(request)?;
     check_target(request)?;
+    check_size(request.headers())?;
     if headers::has_hop_by_hop(request.headers()) {
         if !headers::is_plainly_coded(request.headers()) {
             let detail = "The only supported transfer coding is chunked.";
@@ -96,6 +98,16 @@ fn check_target<B>(request: &Request<B>) -> Result<(), Problem> {
     } else {
         Err(BAD_TARGET)
     }
+}
+
+/// hyper lets a somewhat larger head through if it arrives all at once.
+fn check_size(headers: &HeaderMap) -> Result<(), Problem> {
+    let size: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+    if size > MAX_HEAD as usize {
+        let detail = "The request's headers are over 64 KiB long.";
+        return Err(Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, detail));
+    }
+    Ok(())
 }
 
 /// HTTP/2 may split `Cookie`, and HTTP/1.1 may not (RFC 9113, 8.2.3).

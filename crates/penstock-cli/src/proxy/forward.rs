@@ -99,7 +99,7 @@ async fn exchange(
 
 fn relay(
     mut response: Response<Incoming>,
-    link: Box<Link>,
+    mut link: Box<Link>,
     upgrade: Option<OnUpgrade>,
 ) -> Result<Response<Download>, Failure> {
     let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
@@ -110,6 +110,8 @@ fn relay(
     }
     headers::remove_hop_by_hop(response.headers_mut(), None);
     *response.version_mut() = Version::HTTP_11;
+    // Node stops reading HTTP from a socket that asked to upgrade, even if the answer was no.
+    link.is_reusable = upgrade.is_none();
     match upgrade {
         _ if !is_switching => Ok(response.map(|body| Download::relay(body, link))),
         Some(client) if is_websocket => {

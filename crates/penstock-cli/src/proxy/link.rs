@@ -28,6 +28,7 @@ pub struct Link {
     /// Which upstream it leads to.
     pub upstream: u64,
     pub idle_since: Instant,
+    pub is_reusable: bool,
     sender: SendRequest<Upload>,
     connection: Option<Connection<TokioIo<Transport>, Upload>>,
     /// The socket, once HTTP has ended on it.
@@ -85,6 +86,7 @@ impl Link {
         Ok(Box::new(Self {
             upstream,
             idle_since: Instant::now(),
+            is_reusable: true,
             sender,
             connection: Some(connection),
             remains: None,

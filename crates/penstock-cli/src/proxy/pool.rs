@@ -46,7 +46,7 @@ fn keep(mut link: Box<Link>) {
     link.idle_since = Instant::now();
     IDLE.with_borrow_mut(|idle| {
         let links = idle.entry(link.upstream).or_default();
-        if links.len() < MAX_IDLE_PER_UPSTREAM {
+        if link.is_reusable && links.len() < MAX_IDLE_PER_UPSTREAM {
             links.push(link);
         }
     });
