@@ -155,6 +155,12 @@ impl Drop for Responding {
 /// Lives as long as a request's body, which may outlast its response.
 pub struct Uploading(Arc<Activity>);
 
+impl Uploading {
+    pub fn is_http2(&self) -> bool {
+        !self.0.is_http1.load(Relaxed)
+    }
+}
+
 impl Drop for Uploading {
     fn drop(&mut self) {
         self.0.uploads.add(-1);

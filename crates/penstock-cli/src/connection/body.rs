@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use pin_project_lite::pin_project;
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::activity::{Activity, Responding, Uploading};
+use super::watchdog::{MAX_LINGER, PARTING};
 
 /// A request's body, which fails if the client stops sending it.
 pub struct Inbound(Option<Box<Upload>>);
@@ -21,7 +24,7 @@ struct Upload {
     timeout: Duration,
     timer: Option<Pin<Box<Sleep>>>,
     is_waiting: bool,
-    _uploading: Uploading,
+    uploading: Uploading,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,10 +38,28 @@ pub enum InboundError {
 impl Inbound {
     pub(super) fn new(body: Incoming, activity: &Arc<Activity>, timeout: Duration) -> Self {
         Self((!body.is_end_stream()).then(|| {
-            let _uploading = activity.begin_upload();
-            Box::new(Upload { body, timeout, timer: None, is_waiting: false, _uploading })
+            let uploading = activity.begin_upload();
+            Box::new(Upload { body, timeout, timer: None, is_waiting: false, uploading })
         }))
     }
+}
+
+/// Dropping an unfinished HTTP/2 body resets its stream, and curl then loses our response.
+/// On HTTP/1 it is the socket that lingers.
+impl Drop for Inbound {
+    fn drop(&mut self) {
+        if let Some(upload) = self.0.take()
+            && upload.uploading.is_http2()
+            && !upload.body.is_end_stream()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            runtime.spawn(timeout(MAX_LINGER, discard(upload)));
+        }
+    }
+}
+
+async fn discard(mut upload: Box<Upload>) {
+    while let Ok(Some(Ok(_))) = timeout(PARTING, upload.body.frame()).await {}
 }
 
 impl Body for Inbound {
@@ -52,7 +73,7 @@ impl Body for Inbound {
         let Some(upload) = self.0.as_deref_mut() else { return Poll::Ready(None) };
         if let Poll::Ready(frame) = Pin::new(&mut upload.body).poll_frame(context) {
             upload.is_waiting = false;
-            if frame.is_none() {
+            if !matches!(frame, Some(Ok(_))) {
                 self.0 = None;
             }
             return Poll::Ready(frame.map(|frame| frame.map_err(|_| InboundError::Broken)));
@@ -62,6 +83,7 @@ impl Body for Inbound {
             timer.as_mut().reset(Instant::now() + upload.timeout);
         }
         ready!(timer.as_mut().poll(context));
+        self.0 = None;
         Poll::Ready(Some(Err(InboundError::Stalled)))
     }
 

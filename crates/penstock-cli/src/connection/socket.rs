@@ -5,15 +5,13 @@ use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::activity::Activity;
+use super::watchdog::MAX_LINGER;
 use super::{Ticket, Transport};
-
-/// How long we go on discarding what a client sends after our last response.
-const MAX_LINGER: Duration = Duration::from_secs(30);
 
 pub struct Socket {
     transport: Transport,

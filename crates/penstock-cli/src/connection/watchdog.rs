@@ -11,7 +11,9 @@ use super::activity::{Activity, Phase};
 use super::stop::Stop;
 
 /// How long a silent client may hold a connection that we are closing.
-const PARTING: Duration = Duration::from_secs(2);
+pub const PARTING: Duration = Duration::from_secs(2);
+/// How long we go on discarding an upload that has had its response.
+pub const MAX_LINGER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 pub struct Timeouts {
