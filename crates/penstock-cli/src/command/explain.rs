@@ -1,9 +1,12 @@
 //! `penstock explain`.
 
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::net::IpAddr;
 
-use anyhow::Context;
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, Command};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use penstock::Attrs;
@@ -31,8 +34,8 @@ pub struct Args {
     ip: IpAddr,
 
     /// A request header; may be repeated
-    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
-    headers: Vec<String>,
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = HeaderLine)]
+    headers: Vec<(HeaderName, HeaderValue)>,
 
     /// The request's body, for `body:` keys
     #[arg(short, long, value_name = "BODY")]
@@ -52,12 +55,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let policy = args.policy.load()?;
-    let mut headers = args
-        .headers
-        .iter()
-        .map(|line| header(line))
-        .collect::<Option<HeaderMap>>()
-        .context("a header is written as -H 'Name: value'")?;
+    let mut headers: HeaderMap = args.headers.into_iter().collect();
     if args.data.is_some() {
         // What curl sends with --data.
         let form = HeaderValue::from_static("application/x-www-form-urlencoded");
@@ -197,10 +195,25 @@ fn target(text: &str) -> Result<String, &'static str> {
     is_target.then(|| text.to_owned()).ok_or("a path starts with `/`")
 }
 
-/// Not left to clap, which would quote a faulty header, secret and all.
-fn header(line: &str) -> Option<(HeaderName, HeaderValue)> {
-    let (name, value) = line.split_once(':')?;
-    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+/// Given a plain function, clap would quote a faulty header, secret and all.
+#[derive(Clone)]
+struct HeaderLine;
+
+impl TypedValueParser for HeaderLine {
+    type Value = (HeaderName, HeaderValue);
+
+    fn parse_ref(
+        &self,
+        _: &Command,
+        _: Option<&Arg>,
+        line: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let pair = line.to_str().and_then(|line| line.split_once(':'));
+        pair.and_then(|(name, value)| name.trim().parse().ok().zip(value.trim().parse().ok()))
+            .ok_or_else(|| {
+                clap::Error::raw(ErrorKind::InvalidValue, "write a header as -H 'Name: value'\n")
+            })
+    }
 }
 
 fn attr(text: &str) -> Result<(String, String), &'static str> {

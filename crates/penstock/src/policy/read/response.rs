@@ -49,7 +49,8 @@ pub(super) fn refusal_body() -> Kind<String> {
         let is_word =
             |inside: &&str| inside.chars().all(|c| c.is_alphanumeric() || "_- ".contains(c));
         let insides = body.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0));
-        let Some(unknown) = insides.filter(is_word).find(|word| !PLACEHOLDERS.contains(&word.trim()))
+        let Some(unknown) =
+            insides.filter(is_word).find(|word| !PLACEHOLDERS.contains(&word.trim()))
         else {
             return Ok(body);
         };
