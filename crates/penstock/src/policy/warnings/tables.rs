@@ -35,7 +35,7 @@ fn weak(key: &'static str, least: usize) -> Found {
 }
 
 fn every_address(settings: &Settings) -> impl Iterator<Item = Found> {
-    let is_all = |set: &AddressSet| set.networks().into_iter().any(|net| net.prefix_len() == 0);
+    let is_all = |set: &AddressSet| set.networks().iter().any(|net| net.prefix_len() == 0);
     let lists = [
         ("clients.trusted_proxies", &settings.clients.trusted_proxies, "choose its own address"),
         ("gateway.callers", &settings.gateway.callers, "spend the units of another"),
