@@ -144,7 +144,7 @@ fn the_other_tables_are_checked_too() {
             ("store.nodes = 2", "each of 2 nodes would allow the whole limit"),
             ("store = { url = 'localhost:6379', nodes = 2 }", "this is not a store"),
             ("store.prefix = 'a{b}'", "not a valid name"),
-            ("store.ca_file = 'missing.pem'", "can't read missing.pem"),
+            ("store.ca_file = 'missing.pem'", "can't read `missing.pem`"),
             ("response.headers = ['draft-8', 'draft-6']", "draft-6 and draft-8 each write"),
             ("response.cors_origins = 'app.example.com'", "not an origin"),
             ("response.cors_origins = 'https://*.example.com'", "not an origin"),

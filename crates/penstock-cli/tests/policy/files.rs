@@ -42,7 +42,8 @@ fn env_files_are_read_as_people_type_them() {
     let typed = [
         "RATE=7\nFRIENDS=10.0.0.1, 10.0.0.2 ,",
         "export RATE = 7 # a minute\n\n  FRIENDS=\"10.0.0.1, 10.0.0.2\"  ",
-        "RATE='7'\nONE=10.0.0.1\nFRIENDS=${ONE},10.0.0.2",
+        "RATE=${UNSET:-7}\nONE='10.0.0.1'\nFRIENDS=${ONE}, 10.0.0.2\nUNUSED=${UNSET}",
+        "# Old Mac\rRATE=7\rWHO=O'Brien\rFRIENDS=10.0.0.1,10.0.0.2\r",
         "RATE=1\nRATE=7\nOTHER=\"a\nb==\n\"\nWHERE=C:\\certs\nFRIENDS=10.0.0.1,10.0.0.2",
     ];
     for env in typed {
@@ -52,12 +53,26 @@ fn env_files_are_read_as_people_type_them() {
 }
 
 #[test]
-fn a_dollar_in_a_bare_token_is_kept() {
-    let launch = Penstock::serve(&format!("admin.token = '${{TOKEN}}'\n{TIER}"));
-    let launch = launch.file(".env", "TOKEN=abc$def\n").args(&["--env-file", ".env"]);
-    let penstock = launch.upstream(&Upstream::start()).admin().start();
-    let status = |token| Request::get("/api/v1/tiers").bearer(token).send(penstock.admin()).status;
-    assert_eq!((status("abc$def"), status("abc")), (200, 401));
+fn a_value_with_special_characters_arrives_whole() {
+    let policy = format!("{TIER}key = 'attr:${{NAME}}'");
+    let cases = [
+        ("abc$def", "abc$def"),
+        ("\"abc$def\"", "abc$def"),
+        ("'abc${def}'", "abc${def}"),
+        ("a#b=c # note", "a#b=c"),
+        ("C:\\new", "C:\\new"),
+    ];
+    for (typed, meant) in cases {
+        let folder = Folder::with_policy(&policy).file(".env", format!("NAME={typed}"));
+        assert_shows(&folder.run(CHECK).success(), &[&format!("attr:{meant} every request")]);
+    }
+}
+
+#[test]
+fn references_in_an_env_file_must_be_set_and_stay_small() {
+    let refused = |env: String| Folder::with_policy(POLICY).file(".env", env).run(CHECK).failure(1);
+    assert_shows(&refused("RATE=${UNSET}".into()), &["RATE refers to a variable that is not set"]);
+    assert_shows(&refused(format!("A=x\n{}", "A=${A}${A}\n".repeat(64))), &["more than 16 MiB"]);
 }
 
 #[test]
@@ -89,6 +104,6 @@ fn a_file_that_cannot_be_read_is_named() {
 #[test]
 fn relative_paths_start_at_the_policy() {
     let folder = Folder::empty().file("etc/p.toml", "store.ca_file = 'ca.pem'").file("ca.pem", "");
-    assert_shows(&folder.run(&["check", "-c", "etc/p.toml"]).failure(1), &["etc/ca.pem"]);
+    assert_shows(&folder.run(&["check", "-c", "etc/p.toml"]).failure(1), &["`ca.pem`", "/etc"]);
     folder.file("etc/ca.pem", "").run(&["check", "-c", "etc/p.toml"]).success();
 }

@@ -63,9 +63,11 @@ pub(super) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
         .map(|(_, name)| name)
 }
 
-/// Whether text holds a URL with a password or a token in it.
+/// Whether text may hold a URL with a password or a token in it, or a PEM key.
 pub(super) fn holds_credentials(text: &str) -> bool {
-    text.contains('@') || (text.contains("://") && text.contains('?'))
+    text.contains('@')
+        || (text.contains("://") && text.contains('?'))
+        || text.contains("-----BEGIN")
 }
 
 /// Reports the keys of `document` that `catalog` lacks, and hides what may be secret.
@@ -129,7 +131,12 @@ impl Survey<'_, '_> {
 
     fn unknown(&mut self, entry: &Entry, title: &str, known: &[KnownKey]) {
         // It may be a misspelled `token`, or an override that strayed from its table.
-        self.hide(&entry.node);
+        match known.iter().find(|key| is_one_slip(&entry.key, key.name)) {
+            Some(key) if entry.node.entries().is_empty() => {
+                self.value(&entry.node, key.name, &key.shape)
+            }
+            _ => self.hide(&entry.node),
+        }
         let is_word = entry.key.bytes().all(|b| b.is_ascii_alphanumeric() || b"_- ".contains(&b));
         if !is_word {
             self.report.hide(&entry.place);
@@ -144,11 +151,15 @@ impl Survey<'_, '_> {
     }
 }
 
+fn is_one_slip(word: &str, name: &str) -> bool {
+    word.len().abs_diff(name.len()) <= 1 && strsim::osa_distance(word, name) <= 1
+}
+
 fn hint(word: &str, known: &[KnownKey], catalog: &[KnownKey]) -> String {
     let names = || known.iter().map(|key| key.name);
     let plain = word.to_lowercase().replace(['_', '-'], "");
     let ours = OTHER_NAMES.iter().find(|(theirs, _)| *theirs == plain).map(|(_, ours)| *ours);
-    let one_slip_away = |name: &&str| strsim::damerau_levenshtein(name, &plain) <= 1;
+    let one_slip_away = |name: &&str| is_one_slip(word, name);
     let near = nearest(word, names());
     let sure = ours.filter(|ours| names().any(|name| name == *ours)).or(near.filter(one_slip_away));
     match (sure, home_of(word, catalog), near) {

@@ -1,6 +1,5 @@
 //! `${NAME}` in a policy's strings, and the env file behind it.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::diagnostic::PolicyError;
@@ -11,7 +10,9 @@ const MAX_EXPANDED: usize = 16 << 20;
 /// The process's environment over the variables of an env file.
 #[derive(Default)]
 pub(super) struct Environment {
-    file: HashMap<String, String>,
+    /// The file may serve other programs too, so a value that can't be expanded is `None` here,
+    /// and an error only once it is used.
+    file: HashMap<String, Option<String>>,
     expanded: usize,
 }
 
@@ -23,12 +24,14 @@ pub(super) struct Expanded {
 
 impl Environment {
     pub fn with_file(name: &str, text: &str) -> Result<Self, PolicyError> {
-        let text = text.lines().map(quote_bare_value).collect::<Vec<_>>().join("\n") + "\n";
+        let text = text.lines().map(escape_value).collect::<Vec<_>>().join("\n") + "\n";
         let mut environment = Self::default();
         for variable in dotenvy::from_read_iter(text.as_bytes()) {
             let (key, value) = variable.map_err(|error| unreadable_line(name, &text, &error))?;
-            let too_much = |problem| PolicyError::new(format!("{name}: {problem}"));
-            environment.spend(value.len()).map_err(too_much)?;
+            let value = environment.expand(&value).ok().map(|expanded| expanded.text);
+            if environment.expanded > MAX_EXPANDED {
+                return Err(PolicyError::new(format!("{name}: {}", too_much())));
+            }
             environment.file.insert(key, value);
         }
         Ok(environment)
@@ -67,7 +70,13 @@ impl Environment {
     /// Empty counts as unset.
     fn get(&self, name: &str) -> Result<Option<String>, String> {
         let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else {
-            return Ok(self.file.get(name).filter(|value| !value.is_empty()).cloned());
+            return match self.file.get(name) {
+                Some(None) => Err(format!(
+                    "in the env file, {name} refers to a variable that is not set; set that \
+                     above it, or put the value in single quotes to keep `${{` as it is"
+                )),
+                value => Ok(value.cloned().flatten().filter(|value| !value.is_empty())),
+            };
         };
         value.into_string().map(Some).map_err(|_| format!("the variable {name} is not UTF-8 text"))
     }
@@ -76,9 +85,13 @@ impl Environment {
         self.expanded += bytes;
         match self.expanded {
             ..=MAX_EXPANDED => Ok(()),
-            _ => Err(format!("variables expand to more than {} MiB", MAX_EXPANDED >> 20)),
+            _ => Err(too_much()),
         }
     }
+}
+
+fn too_much() -> String {
+    format!("variables expand to more than {} MiB; shorten them", MAX_EXPANDED >> 20)
 }
 
 /// Splits what follows `${` into the name, the default and the rest.
@@ -96,16 +109,21 @@ fn split_reference(text: &str) -> Result<(&str, Option<&str>, &str), String> {
     Ok((name, default, rest))
 }
 
-/// People write `LIST=a, b`, `TOKEN=x$y` and `FILE=C:\certs` bare, as Docker and Node's dotenv
-/// take them. dotenvy follows the shell, and would reject two and silently cut the token short.
-fn quote_bare_value(line: &str) -> Cow<'_, str> {
-    let Some((name, value)) = line.split_once('=') else { return line.into() };
-    let value = value.split(" #").next().unwrap_or_default().trim();
-    let is_bare = !value.contains(['"', '\'']) && !value.contains("${");
-    match is_bare && value.contains([' ', '\t', '$', '\\']) {
-        true => format!("{name}='{value}'").into(),
-        false => line.into(),
-    }
+/// People write `LIST=a, b`, `TOKEN=x$y` and `FILE=C:\certs`, as Docker and Node's dotenv take
+/// them. dotenvy follows the shell, and would reject two and silently cut the token short. This
+/// escapes a line so that dotenvy only unquotes it.
+fn escape_value(line: &str) -> String {
+    let Some((name, value)) = line.split_once('=') else { return line.to_owned() };
+    let value = value.trim().replace('\t', " ");
+    let escaped = match value.chars().next() {
+        Some('\'') => value.replace("${", "$${"),
+        Some('"') => value.replace("\\$", "$").replace('$', "\\$"),
+        _ => ["\\", " ", "'", "$"].iter().fold(
+            value.split(" #").next().unwrap_or_default().trim_end().to_owned(),
+            |value, special| value.replace(special, &format!("\\{special}")),
+        ),
+    };
+    format!("{name}={escaped}")
 }
 
 /// dotenvy's own message quotes the line, which may hold a secret.

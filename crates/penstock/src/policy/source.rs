@@ -76,6 +76,8 @@ impl PolicySource {
         let rest = self.text.get(offset..).unwrap_or_default();
         if rest.starts_with(['“', '”', '‘', '’']) {
             "; these quotes are curly, so retype them as plain \""
+        } else if rest.lines().next().is_some_and(|line| line.contains('\u{a0}')) {
+            "; this line has a no-break space, so retype its spaces"
         } else if message.contains("escape") || message.contains("unicode") {
             "; put text that holds a backslash in 'single quotes'"
         } else if message.contains("duplicate") {

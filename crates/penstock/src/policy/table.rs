@@ -233,6 +233,9 @@ impl<'r, 'a> Table<'r, 'a> {
 
 impl Word {
     fn finding(&self, subject: String, message: String, shape: &Shape) -> Finding {
+        // Some parsers say only what a good value is, and that is the fix.
+        let message =
+            if message.contains("; ") { message } else { format!("this is not valid; {message}") };
         let is_secret = matches!(shape, Shape::Secret) || self.looks_secret();
         let (message, value) = match is_secret {
             true => (message.replace(&format!("`{}`", self.text), "it"), "the value".to_owned()),

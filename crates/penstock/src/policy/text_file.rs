@@ -6,7 +6,7 @@ use std::path::Path;
 
 pub(super) const MAX_FILE: usize = 4 << 20;
 
-/// Reads UTF-8, or the UTF-16 that a byte order mark announces.
+/// Reads UTF-8, or the UTF-16 that a byte order mark announces, and ends each line with `\n`.
 pub(super) fn read_text(path: &Path) -> Result<String, String> {
     let (name, mut bytes) = (path.display().to_string(), Vec::new());
     File::open(path)
@@ -16,7 +16,7 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
         return Err(too_large(&name));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
+        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         (text, _, true) => {
             let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
             Err(format!("{name}:{line}: this line is not UTF-8 text; save the file as UTF-8"))

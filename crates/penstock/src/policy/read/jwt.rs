@@ -67,7 +67,7 @@ pub(super) fn read(table: &mut Table<'_, '_>) -> Option<JwtSettings> {
 
 fn public_key(table: &Table<'_, '_>) -> Kind<String> {
     let file = file(table);
-    Kind::new(Shape::Secret, move |text| {
+    Kind::new(Shape::Text, move |text| {
         let is_pem = |text: &str| text.contains("-----BEGIN");
         let pem = if is_pem(text) { text.to_owned() } else { read_text(&(file.parse)(text)?)? };
         if pem.contains("PRIVATE KEY-----") {

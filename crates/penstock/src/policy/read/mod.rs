@@ -160,7 +160,7 @@ fn log(table: &mut Table<'_, '_>) -> LogSettings {
 /// The path of a file that exists.
 fn file(table: &Table<'_, '_>) -> Kind<PathBuf> {
     let folder = table.folder().to_owned();
-    Kind::new(Shape::Secret, move |text| {
+    Kind::new(Shape::Text, move |text| {
         if text.contains("-----BEGIN") {
             return Err("this is a file's content; save it, and give the file's path".to_owned());
         }
@@ -170,7 +170,10 @@ fn file(table: &Table<'_, '_>) -> Kind<PathBuf> {
             Ok(_) => "it is a folder".to_owned(),
             Err(error) => error.to_string(),
         };
-        let fix = "name a file, from the policy's folder or from the root";
-        Err(format!("can't read {}: {problem}; {fix}", path.display()))
+        let start = std::path::absolute(folder.join(".")).unwrap_or_default();
+        Err(format!(
+            "can't read `{text}`: {problem}; a relative path starts at {}",
+            start.display()
+        ))
     })
 }
