@@ -6,6 +6,8 @@ mod gate;
 pub mod proxy_protocol;
 mod socket;
 mod stop;
+#[cfg(test)]
+mod tests;
 pub mod tls;
 mod watchdog;
 

@@ -1,5 +1,7 @@
 //! The proxy, through the real binary.
 
+#![cfg(test)]
+
 mod browser;
 mod commands;
 mod framing;
