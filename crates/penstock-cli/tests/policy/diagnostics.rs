@@ -182,6 +182,8 @@ fn a_syntax_error_has_a_place_and_a_fix() {
         "[[tier]]\n",
         &[
             ("window = 60s", "2 | window = 60s"),
+            ("routes = [\n'GET /a'\n'GET /b']", "4 | 'GET /b']"),
+            ("routes = ['/a' '/b']", "put a comma"),
             ("name = “a”", "quotes are curly"),
             ("limit = 1\nlimit = 2", "give each key and [table] once"),
             ("description = \"C:\\certs\"", "'single quotes'"),
@@ -257,7 +259,11 @@ fn each_size_limit_is_stated_when_it_is_passed() {
         (tiers(1_001), "at most 1000"),
         (format!("{TIER}routes = '{}'", routes.join(",")), "at most 5000"),
         (format!("#{}", " ".repeat(4 << 20)), "limit of 4 MiB"),
-        (format!("a = {}", "[".repeat(100_000)), "not valid TOML"),
+        (format!("a = {}", "[".repeat(100_000)), "four levels"),
+        (
+            format!("a = {}1{}", format!("{{{}a=", "a.".repeat(78)).repeat(79), "}".repeat(79)),
+            "deeper than 16",
+        ),
         (format!("{TIER}description = '{}'", "x".repeat(70_000)), "longer than 64 KiB"),
         ((0..500).map(|n| format!("k{n} = 1\n")).collect(), "500 problems, of which 50 follow"),
     ];

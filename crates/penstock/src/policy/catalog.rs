@@ -4,6 +4,7 @@
 use super::document::{Entry, Node, Place, Value};
 use super::report::{Finding, Report};
 use crate::client::parse_network;
+use crate::route::RoutePattern;
 
 #[derive(Clone)]
 pub(super) struct KnownKey {
@@ -179,16 +180,18 @@ fn home_of(word: &str, catalog: &[KnownKey]) -> Option<String> {
     Some(homes.collect::<Vec<_>>().join(" or ")).filter(|homes| !homes.is_empty())
 }
 
-/// A file that doesn't parse has no tree to say where its secrets are. So of the line at `offset`
-/// this hides all but a table's header, or a known key and a value that can't be secret.
+/// A file that doesn't parse has no tree to say where its secrets are. So of the line at `place`
+/// this hides all but a table's header, a list's routes, or a known key and a value that
+/// can't be secret.
 pub(super) fn secret_part_of_line(
     text: &str,
-    offset: usize,
+    place: &Place,
     catalog: &[KnownKey],
 ) -> Option<Place> {
-    let (before, after) = text.split_at_checked(offset)?;
+    let Place::File(span) = place else { return None };
+    let (before, after) = text.split_at_checked(span.start)?;
     let start = before.rfind('\n').map_or(0, |newline| newline + 1);
-    let end = offset + after.find('\n').unwrap_or(after.len());
+    let end = span.start + after.find('\n').unwrap_or(after.len());
     let line = &text[start..end];
     let (name, value) = line.split_once(['=', ':']).unwrap_or((line, ""));
     let inner = catalog.iter().flat_map(|key| match &key.shape {
@@ -198,6 +201,7 @@ pub(super) fn secret_part_of_line(
     let word = name.trim().trim_matches(['[', ']']);
     let key = catalog.iter().chain(inner).find(|key| key.name == word);
     let start = match key.map(|key| &key.shape) {
+        None if is_route(line) => return None,
         None => start,
         Some(Shape::Secret | Shape::Map { .. } | Shape::Table(_) | Shape::Tables(_)) => {
             end - value.len()
@@ -206,4 +210,10 @@ pub(super) fn secret_part_of_line(
         Some(_) => return None,
     };
     Some(Place::File(start..end))
+}
+
+fn is_route(line: &str) -> bool {
+    let quoted =
+        line.trim_start().strip_prefix(['"', '\'']).and_then(|rest| rest.split(['"', '\'']).next());
+    !line.contains('=') && quoted.is_some_and(|text| text.parse::<RoutePattern>().is_ok())
 }

@@ -5,6 +5,9 @@ use std::ops::Range;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+/// Bounds every recursion over a document. A valid policy is four deep.
+pub(super) const MAX_DEPTH: usize = 16;
+
 /// Where a key or a value was written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) enum Place {
@@ -53,9 +56,9 @@ impl Node {
         Self { value: Value::List(items), place: Place::Code }
     }
 
-    /// The TOML parser bounds the depth, and so this recursion and every later one.
-    pub fn from_toml(table: DeTable<'_>) -> Self {
-        Self { value: table_from_toml(table), place: Place::Code }
+    /// The error is the place of a value that is nested deeper than [`MAX_DEPTH`].
+    pub fn from_toml(table: DeTable<'_>) -> Result<Self, Place> {
+        Ok(Self { value: table_from_toml(table, 1)?, place: Place::Code })
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -113,20 +116,20 @@ impl Node {
     }
 }
 
-fn table_from_toml(table: DeTable<'_>) -> Value {
+fn table_from_toml(table: DeTable<'_>, depth: usize) -> Result<Value, Place> {
     let mut pairs: Vec<_> = table.into_iter().collect();
     pairs.sort_by_key(|(key, _)| key.span().start);
-    let entries = pairs.into_iter().map(|(key, value)| Entry {
-        place: Place::File(key.span()),
-        key: key.into_inner().into_owned(),
-        node: node_from_toml(value),
+    let entries = pairs.into_iter().map(|(key, value)| {
+        let (place, node) = (Place::File(key.span()), node_from_toml(value, depth)?);
+        Ok(Entry { key: key.into_inner().into_owned(), place, node })
     });
-    Value::Table(entries.collect())
+    entries.collect::<Result<_, _>>().map(Value::Table)
 }
 
-fn node_from_toml(value: Spanned<DeValue<'_>>) -> Node {
+fn node_from_toml(value: Spanned<DeValue<'_>>, depth: usize) -> Result<Node, Place> {
     let place = Place::File(value.span());
     let value = match value.into_inner() {
+        _ if depth > MAX_DEPTH => return Err(place),
         DeValue::String(text) => Value::Text(text.into_owned()),
         DeValue::Integer(number) => Value::Text(
             i128::from_str_radix(number.as_str(), number.radix())
@@ -135,8 +138,11 @@ fn node_from_toml(value: Spanned<DeValue<'_>>) -> Node {
         DeValue::Float(number) => Value::Text(number.to_string()),
         DeValue::Boolean(flag) => Value::Text(flag.to_string()),
         DeValue::Datetime(moment) => Value::Text(moment.to_string()),
-        DeValue::Array(items) => Value::List(items.into_iter().map(node_from_toml).collect()),
-        DeValue::Table(table) => table_from_toml(table),
+        DeValue::Array(items) => {
+            let items = items.into_iter().map(|item| node_from_toml(item, depth + 1));
+            Value::List(items.collect::<Result<_, _>>()?)
+        }
+        DeValue::Table(table) => table_from_toml(table, depth + 1)?,
     };
-    Node { value, place }
+    Ok(Node { value, place })
 }

@@ -69,8 +69,11 @@ impl<'a> Report<'a> {
     }
 
     pub fn verdict(&mut self) -> Result<(), PolicyError> {
+        if self.error_count == 0 { Ok(()) } else { Err(self.failure()) }
+    }
+
+    pub fn failure(&mut self) -> PolicyError {
         let problems = match self.error_count {
-            0 => return Ok(()),
             1 => "a problem".to_owned(),
             count @ ..=MAX_SHOWN => format!("{count} problems"),
             count => format!("{count} problems, of which {MAX_SHOWN} follow"),
@@ -81,7 +84,7 @@ impl<'a> Report<'a> {
         });
         let mut parts = vec![format!("{} has {problems}", self.name)];
         parts.extend(self.errors.iter().map(|finding| self.render(finding, None)));
-        Err(PolicyError::new(parts.join("\n\n")))
+        PolicyError::new(parts.join("\n\n"))
     }
 
     pub fn warnings(&self, found: impl Iterator<Item = (&'static str, Finding)>) -> Vec<Warning> {

@@ -6,7 +6,7 @@ use toml::de::DeTable;
 
 use super::catalog::secret_part_of_line;
 use super::diagnostic::PolicyError;
-use super::document::{Node, Place};
+use super::document::{MAX_DEPTH, Node, Place};
 use super::env::Environment;
 use super::report::{Finding, Report};
 use super::table::Reading;
@@ -58,32 +58,41 @@ impl PolicySource {
 
     /// Reports only the first syntax error: those after it are mostly its echoes.
     fn parse(&self, report: &mut Report<'_>) -> Result<Node, PolicyError> {
-        let table = DeTable::parse(&self.text).map(|table| table.into_inner());
-        let table = table.unwrap_or_else(|error| {
-            let span = error.span().unwrap_or_default();
-            if let Some(secret) = secret_part_of_line(&self.text, span.start, &read::CATALOG) {
-                report.hide(&secret);
-            }
-            let message =
-                format!("{}{}", error.message(), self.syntax_fix(error.message(), span.start));
-            report.error(|| Finding::new(Place::File(span), "not valid TOML", message));
-            DeTable::default()
-        });
-        report.verdict().map(|()| Node::from_toml(table))
+        let (place, message) =
+            match DeTable::parse(&self.text).map(|table| Node::from_toml(table.into_inner())) {
+                Ok(Ok(document)) => return Ok(document),
+                Ok(Err(place)) => {
+                    (place, format!("it nests deeper than {MAX_DEPTH} levels; a policy needs four"))
+                }
+                Err(error) => {
+                    let span = error.span().unwrap_or_default();
+                    let fix = self.syntax_fix(error.message(), span.start);
+                    (Place::File(span), format!("{}; {fix}", error.message()))
+                }
+            };
+        if let Some(secret) = secret_part_of_line(&self.text, &place, &read::CATALOG) {
+            report.hide(&secret);
+        }
+        report.error(|| Finding::new(place, "can't read the TOML", message));
+        Err(report.failure())
     }
 
     fn syntax_fix(&self, message: &str, offset: usize) -> &'static str {
         let rest = self.text.get(offset..).unwrap_or_default();
         if rest.starts_with(['“', '”', '‘', '’']) {
-            "; these quotes are curly, so retype them as plain \""
+            "these quotes are curly, so retype them as plain \""
         } else if rest.lines().next().is_some_and(|line| line.contains('\u{a0}')) {
-            "; this line has a no-break space, so retype its spaces"
+            "this line has a no-break space, so retype its spaces"
         } else if message.contains("escape") || message.contains("unicode") {
-            "; put text that holds a backslash in 'single quotes'"
+            "put text that holds a backslash in 'single quotes'"
+        } else if message.contains("comma") {
+            "put a comma after each item of a list"
+        } else if message.contains("recurs") {
+            "a policy nests only four levels deep"
         } else if message.contains("duplicate") {
-            "; give each key and [table] once, and start each tier with [[tier]]"
+            "give each key and [table] once, and start each tier with [[tier]]"
         } else {
-            "; a line is `key = value`, with text and durations in quotes: window = \"60s\""
+            "a line is `key = value`, with text and durations in quotes: window = \"60s\""
         }
     }
 }
