@@ -75,9 +75,7 @@ impl Process {
 
     /// Resident memory in bytes. Linux only.
     pub fn memory(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
+        resident_memory(self.id())
     }
 
     /// Processor time that its live threads have used, the kernel's share included. Linux only.
@@ -130,6 +128,13 @@ impl Drop for Process {
             eprintln!("--- output of {}\n{}", self.name, &output[tail..]);
         }
     }
+}
+
+/// A process's resident memory in bytes. Linux only.
+pub fn resident_memory(id: u32) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
 }
 
 fn read(file: &NamedTempFile) -> String {

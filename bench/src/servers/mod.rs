@@ -1,0 +1,69 @@
+//! Whole servers under `wrk`, each pinned to one core.
+
+mod start;
+mod wrk;
+
+use testkit::Request;
+
+use crate::report::{Figure, Target};
+use crate::rounds::{Contender, Effort, Series, alternate_warm};
+use crate::workload::AMPLE;
+use start::{Server, Setup};
+
+pub fn proxied(effort: Effort) -> Vec<Figure> {
+    let (setup, _upstream) = Setup::with_upstream(AMPLE);
+    let [cpu, p99] = compare(effort, &[setup.penstock(), setup.nginx(), setup.haproxy()], 200);
+    vec![
+        Figure::new("CPU for a proxied request", " µs", cpu, Target::RatioAtMost(1.0)),
+        Figure::new("99th percentile of its latency", " ms", p99, Target::RatioAtMost(1.0)),
+    ]
+}
+
+pub fn refused(effort: Effort) -> Vec<Figure> {
+    let (setup, _upstream) = Setup::with_upstream(1);
+    let servers = [setup.penstock(), setup.nginx(), setup.haproxy(), setup.express()];
+    let [mut cpu, _] = compare(effort, &servers, 429);
+
+    let rate = |Series { name, values }: &Series| Series {
+        name,
+        values: values.iter().map(|micros| 1e3 / micros).collect(),
+    };
+    let express = cpu.pop().unwrap();
+    let rates = vec![rate(&cpu[0]), rate(&express)];
+    vec![
+        Figure::new("CPU for a refusal", " µs", cpu, Target::RatioAtMost(1.0)),
+        Figure::new("Refusals for each core", " k/s", rates, Target::RatioAtLeast(15.0)),
+    ]
+}
+
+/// Gives microseconds of CPU for each request, and the 99th percentile of latency in milliseconds.
+fn compare(effort: Effort, servers: &[Server], status: u16) -> [Vec<Series>; 2] {
+    alternate_warm(
+        effort.rounds,
+        servers.iter().map(|server| contender(effort, server, status)).collect(),
+    )
+}
+
+fn contender(effort: Effort, server: &Server, status: u16) -> Contender<'_, 2> {
+    let name = server.name;
+    // The first few spend a small limit, and nginx's burst on top of it.
+    let sample = (0..4)
+        .map(|_| Request::get(wrk::PATH).send(server.address))
+        .collect::<Vec<_>>()
+        .pop()
+        .unwrap();
+    assert_eq!(sample.status, status, "from {name}");
+    assert!(sample.header("x-ratelimit-remaining").is_some(), "{name} sent no limit headers");
+
+    let turn = move || {
+        let before = server.process.cpu_time();
+        let load = wrk::load(server.address, effort.span);
+        let cpu = server.process.cpu_time() - before;
+        // A window that ends during a flood lets a request through.
+        let as_expected =
+            if status == 200 { load.refused == 0.0 } else { load.requests - load.refused <= 2.0 };
+        assert!(as_expected, "{name} refused {} of {}", load.refused, load.requests);
+        [cpu.as_secs_f64() * 1e6 / load.requests, load.p99_micros / 1e3]
+    };
+    (name, Box::new(turn))
+}

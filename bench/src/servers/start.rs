@@ -1,0 +1,113 @@
+//! Starts Penstock and its peers from the files in `bench/peers`.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::process::Command;
+
+use tempfile::TempDir;
+use testkit::{Process, free_address, node, penstock, repository, tool};
+
+use super::wrk::Cores;
+
+const REFUSAL: &str = r#"{"error":"Too many requests"}"#;
+
+pub struct Server {
+    pub name: &'static str,
+    pub address: SocketAddr,
+    pub process: Process,
+}
+
+impl Server {
+    fn start(name: &'static str, command: &mut Command, address: SocketAddr, cores: Cores) -> Self {
+        let process = Process::serve(command, address);
+        cores.pin(&process);
+        Self { name, address, process }
+    }
+}
+
+/// What all the servers of one row share.
+pub struct Setup {
+    /// Requests a minute.
+    limit: u32,
+    upstream: SocketAddr,
+    folder: TempDir,
+}
+
+impl Setup {
+    pub fn with_upstream(limit: u32) -> (Self, Server) {
+        let setup = Self { limit, upstream: free_address(), folder: TempDir::new().unwrap() };
+        let mut nginx = setup.nginx_with("nginx-upstream.conf", setup.upstream);
+        let upstream = Server::start("the upstream", &mut nginx, setup.upstream, Cores::Others);
+        (setup, upstream)
+    }
+
+    pub fn penstock(&self) -> Server {
+        let address = free_address();
+        let mut command = penstock();
+        command.args([
+            "serve",
+            "--listen",
+            &address.to_string(),
+            "--admin-listen",
+            &free_address().to_string(),
+        ]);
+        command.args(["-c", &self.write("penstock.toml", &self.fill("penstock.toml", address))]);
+        Server::start("Penstock", &mut command, address, Cores::Measured)
+    }
+
+    pub fn nginx(&self) -> Server {
+        let address = free_address();
+        Server::start(
+            "nginx",
+            &mut self.nginx_with("nginx-limiter.conf", address),
+            address,
+            Cores::Measured,
+        )
+    }
+
+    pub fn haproxy(&self) -> Server {
+        let address = free_address();
+        let config = self.write("haproxy.cfg", &self.fill("haproxy.cfg", address));
+        Server::start(
+            "HAProxy",
+            tool("haproxy").args(["-db", "-f", &config]),
+            address,
+            Cores::Measured,
+        )
+    }
+
+    pub fn express(&self) -> Server {
+        let address = free_address();
+        let mut command = node("bench/peers/express.mjs");
+        command
+            .args([&address.port().to_string(), &self.limit.to_string(), REFUSAL])
+            .env("NODE_ENV", "production");
+        Server::start("express-rate-limit", &mut command, address, Cores::Measured)
+    }
+
+    fn nginx_with(&self, servers: &str, address: SocketAddr) -> Command {
+        let config =
+            self.fill("nginx.conf", address).replace("@SERVERS@", &self.fill(servers, address));
+        let mut nginx = tool("nginx");
+        nginx
+            .args(["-e", "stderr", "-c", &self.write(servers, &config), "-p"])
+            .arg(self.folder.path());
+        nginx
+    }
+
+    fn fill(&self, template: &str, listen: SocketAddr) -> String {
+        fs::read_to_string(repository().join("bench/peers").join(template))
+            .unwrap()
+            .replace("@LISTEN@", &listen.to_string())
+            .replace("@UPSTREAM@", &self.upstream.to_string())
+            .replace("@LIMIT@", &self.limit.to_string())
+            .replace("@REFUSAL@", REFUSAL)
+    }
+
+    /// Gives the file's path.
+    fn write(&self, name: &str, content: &str) -> String {
+        let path = self.folder.path().join(name);
+        fs::write(&path, content).unwrap();
+        path.to_str().unwrap().to_owned()
+    }
+}

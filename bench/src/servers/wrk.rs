@@ -1,0 +1,58 @@
+//! Load from `wrk`, and the cores that it and the servers run on.
+
+use std::net::SocketAddr;
+use std::thread::sleep;
+use std::time::Duration;
+
+use testkit::{Process, Signal, repository, run, tool, tool_path};
+
+pub const PATH: &str = "/api/items";
+
+pub struct Load {
+    pub requests: f64,
+    pub refused: f64,
+    pub p99_micros: f64,
+}
+
+pub fn load(server: SocketAddr, span: Duration) -> Load {
+    let mut wrk = tool("taskset");
+    wrk.args(["-c", &Cores::Others.list()])
+        .arg(tool_path("wrk"))
+        .args(["-t1", "-c64", &format!("-d{}", span.as_secs() + 2), "-s"])
+        .arg(repository().join("bench/peers/wrk-summary.lua"))
+        .arg(format!("http://{server}{PATH}"));
+    let mut wrk = Process::spawn(&mut wrk);
+    // Its own duration is in whole seconds, but an interrupt makes it stop and report.
+    sleep(span);
+    wrk.signal(Signal::INT);
+
+    let output = wrk.wait().success();
+    let totals: serde_json::Value = serde_json::from_str(output.lines().last().unwrap()).unwrap();
+    let total = |name| totals[name].as_f64().unwrap();
+    assert!(total("failed") == 0.0 && total("requests") > 0.0, "{output}");
+    Load { requests: total("requests"), refused: total("refused"), p99_micros: total("p99_micros") }
+}
+
+#[derive(Clone, Copy)]
+pub enum Cores {
+    /// The last one, which the server under test has to itself.
+    Measured,
+    /// For `wrk` and the upstream.
+    Others,
+}
+
+impl Cores {
+    pub fn pin(self, process: &Process) {
+        run(tool("taskset").args(["--all-tasks", "-pc", &self.list(), &process.id().to_string()]))
+            .success();
+    }
+
+    fn list(self) -> String {
+        let last = std::thread::available_parallelism().unwrap().get() - 1;
+        assert!(last > 0, "this row needs two cores");
+        match self {
+            Self::Measured => last.to_string(),
+            Self::Others => format!("0-{}", last - 1),
+        }
+    }
+}

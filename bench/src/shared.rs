@@ -1,0 +1,158 @@
+//! What two stacked tiers cost a Redis server, beside a pipelined client with a script call for each.
+
+use std::cell::Cell;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use penstock::Limiter;
+use redis::aio::MultiplexedConnection;
+use redis::io::tcp::TcpSettings;
+use redis::{AsyncConnectionConfig, IntoConnectionInfo, Script};
+use testkit::Redis;
+use tokio::runtime::Runtime;
+use tower::{Layer, ServiceExt, service_fn};
+
+use crate::report::{Figure, Target};
+use crate::rounds::{Contender, Effort, Series, alternate_warm};
+use crate::workload::{self, AMPLE, answer, request_from, runtime};
+
+const IN_FLIGHT: usize = 256;
+const TIERS: [(&str, u64); 2] = [("hourly", 3_600_000), ("daily", 86_400_000)];
+
+pub fn decisions(effort: Effort) -> Vec<Figure> {
+    let [rates, _] = compare(effort.rounds, effort.span, 10_000, AMPLE);
+    vec![Figure::new(
+        "Decisions for each second of Redis's CPU",
+        " k",
+        rates,
+        Target::RatioAtLeast(2.0),
+    )]
+}
+
+pub fn flood(effort: Effort) -> Vec<Figure> {
+    let [_, commands] = compare(effort.few_rounds(), effort.span, 1, 10);
+    vec![Figure::new(
+        "Redis commands for 1,000 requests of a refused client",
+        "",
+        commands,
+        Target::RatioAtMost(0.01),
+    )]
+}
+
+/// Gives thousands of decisions for each second of Redis's CPU, and commands for 1,000 decisions.
+fn compare(rounds: usize, span: Duration, clients: u32, limit: u32) -> [Vec<Series>; 2] {
+    let load =
+        Load { runtime: runtime(), clients: workload::shuffled_addresses(clients, 1), span, limit };
+    // A server for each, so that neither pays for the other's keys or background work.
+    let (ours, theirs) = (Redis::single(), Redis::single());
+
+    let mut policy =
+        format!("[store]\nurl = '{}'\ntimeout = '5s'\non_error = 'refuse'\n", ours.url());
+    for (name, window) in TIERS {
+        policy += &format!("[[tier]]\nname = '{name}'\nlimit = {limit}\nwindow = '{window}ms'\n");
+    }
+    let limiter = load.runtime.block_on(Limiter::new(policy.parse().unwrap())).unwrap();
+    let service = limiter.layer().layer(service_fn(answer));
+    let penstock = async |client| {
+        let status = service.clone().oneshot(request_from(client)).await.unwrap().status();
+        assert!(status == 200 || status == 429, "the store failed: {status}");
+        status == 200
+    };
+
+    let pipelined = load.runtime.block_on(Pipelined::connect(&theirs.url()));
+    let peer = async |client| pipelined.is_allowed(client, limit).await;
+    alternate_warm(
+        rounds,
+        vec![load.on(&ours, "Penstock", penstock), load.on(&theirs, "A pipelined client", peer)],
+    )
+}
+
+struct Load {
+    runtime: Runtime,
+    clients: Vec<IpAddr>,
+    span: Duration,
+    limit: u32,
+}
+
+impl Load {
+    fn on<'a>(
+        &'a self,
+        redis: &'a Redis,
+        name: &'static str,
+        is_allowed: impl AsyncFn(IpAddr) -> bool + 'a,
+    ) -> Contender<'a, 2> {
+        let server = redis.server();
+        let commands = || server.info("total_commands_processed").parse::<f64>().unwrap();
+        let turn = move || {
+            let (commands_before, cpu_before) = (commands(), server.process().cpu_time());
+            let decided = self.runtime.block_on(self.apply(&is_allowed));
+            let cpu = server.process().cpu_time() - cpu_before;
+            // The first INFO counts itself.
+            let commands = commands() - commands_before - 1.0;
+            [decided / cpu.as_secs_f64() / 1e3, commands / decided * 1e3]
+        };
+        (name, Box::new(turn))
+    }
+
+    /// Keeps [`IN_FLIGHT`] decisions going, and gives how many were made.
+    async fn apply(&self, is_allowed: &impl AsyncFn(IpAddr) -> bool) -> f64 {
+        let (started, sent, allowed) = (Instant::now(), Cell::new(0), Cell::new(0));
+        let caller = async || {
+            while started.elapsed() < self.span {
+                let client = self.clients[sent.replace(sent.get() + 1) % self.clients.len()];
+                let passed = is_allowed(client).await;
+                allowed.set(allowed.get() + usize::from(passed));
+                // A refusal that is known locally never waits, and would starve the other callers.
+                tokio::task::yield_now().await;
+            }
+        };
+        (0..IN_FLIGHT).map(|_| caller()).collect::<FuturesUnordered<_>>().count().await;
+        let (sent, allowed) = (sent.get(), allowed.get());
+        let exact =
+            if self.limit == AMPLE { allowed == sent } else { allowed <= self.limit as usize };
+        assert!(exact, "{allowed} of {sent} passed a limit of {}", self.limit);
+        sent as f64
+    }
+}
+
+/// All callers share one connection, on which whatever is waiting goes out in one write.
+struct Pipelined {
+    connection: MultiplexedConnection,
+    script: String,
+}
+
+impl Pipelined {
+    async fn connect(url: &str) -> Self {
+        let server = url
+            .into_connection_info()
+            .unwrap()
+            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let config = AsyncConnectionConfig::new()
+            .set_response_timeout(None)
+            .set_pipeline_buffer_size(IN_FLIGHT);
+        let client = redis::Client::open(server).unwrap();
+        let mut connection =
+            client.get_multiplexed_async_connection_with_config(&config).await.unwrap();
+        let script = Script::new(include_str!("../peers/fixed-window.lua"))
+            .load_async(&mut connection)
+            .await;
+        Self { connection, script: script.unwrap() }
+    }
+
+    async fn is_allowed(&self, client: IpAddr, limit: u32) -> bool {
+        let mut calls = redis::pipe();
+        for (tier, window) in TIERS {
+            calls
+                .cmd("EVALSHA")
+                .arg(&self.script)
+                .arg(1)
+                .arg(format!("{tier}:{client}"))
+                .arg(window);
+        }
+        let counts: Vec<(u32, u64)> =
+            calls.query_async(&mut self.connection.clone()).await.unwrap();
+        counts.iter().all(|&(count, _)| count <= limit)
+    }
+}
