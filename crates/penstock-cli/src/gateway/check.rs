@@ -102,7 +102,7 @@ fn header_map(given: BTreeMap<String, Value>) -> Result<HeaderMap, Rejection> {
                 let cause = format!("`headers` may have {MOST_HEADER_LINES} lines");
                 return Err(Rejection::malformed(cause));
             }
-            let value = text(line).and_then(|line| HeaderValue::try_from(line).ok());
+            let value = text(line).and_then(|line| HeaderValue::from_bytes(line.as_bytes()).ok());
             headers
                 .append(&name, value.ok_or_else(|| fault("must be one line of text, or a list"))?);
         }

@@ -56,6 +56,8 @@ impl KeySet {
                         `openssl pkey -pubout -in FILE`"
                 .to_owned());
         }
+        // Environment variables often hold a key on one line, with `\n` written out.
+        let text = text.replace("\\n", "\n");
         let blocks = text.split(PEM_START).skip(1).map(|block| format!("{PEM_START}{block}"));
         let keys =
             blocks.map(|block| Key::from_pem(block.as_bytes())).collect::<Result<Vec<_>, _>>()?;
