@@ -8,12 +8,14 @@ mod schema;
 mod serve;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use penstock::Policy;
 use penstock::internal::PolicySource;
+
+const DEFAULT_POLICY: &str = "penstock.toml";
 
 /// A tiered rate limiter for HTTP APIs.
 #[derive(Parser)]
@@ -38,9 +40,7 @@ enum Command {
     /// Print the policy's JSON Schema, for editors
     Schema(schema::Args),
     /// Print a completion script for a shell
-    Completions {
-        shell: Shell,
-    },
+    Completions { shell: Shell },
 }
 
 impl Cli {
@@ -68,7 +68,7 @@ fn print_completions(shell: Shell) -> anyhow::Result<()> {
 #[derive(clap::Args, Clone)]
 pub struct PolicyArgs {
     /// The policy file
-    #[arg(short, long, value_name = "FILE", default_value = "penstock.toml")]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_POLICY)]
     pub config: PathBuf,
 
     /// A file of NAME=value lines for the policy's ${NAME}s; the environment beats it
@@ -78,6 +78,10 @@ pub struct PolicyArgs {
 
 impl PolicyArgs {
     pub fn source(&self) -> anyhow::Result<PolicySource> {
+        anyhow::ensure!(
+            self.config != Path::new(DEFAULT_POLICY) || self.config.exists(),
+            "can't read {DEFAULT_POLICY}: there is none here; run `penstock init`, or name a file with -c"
+        );
         let mut source = PolicySource::read(&self.config)?;
         source.env_file.clone_from(&self.env_file);
         Ok(source)

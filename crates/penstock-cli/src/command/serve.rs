@@ -79,7 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let policy_file = limit.is_none().then(|| policy.config.clone());
     let read_source = Box::new(move || {
         let source = match &limit {
-            Some(text) => built_in_source("--limit", text),
+            Some(text) => built_in_source("the command line", text),
             None => policy.source()?,
         };
         Ok(PolicySource { flags: flags.clone(), ..source })

@@ -90,6 +90,11 @@ impl Reloader {
         let policy = self.read()?;
         let settings = internal::settings(&policy);
         let first = internal::settings(&node.first);
+        // `generate > penstock.toml` leaves the file empty for as long as the generator runs.
+        anyhow::ensure!(
+            !settings.tiers.is_empty() || first.tiers.is_empty(),
+            "the policy has no tiers, as if half written; to lift a limit, set it to \"unlimited\""
+        );
         let (rules, site) = prepare(settings, first)?;
         node.limiter.reload(policy.clone())?;
         node.doors.reload(rules);

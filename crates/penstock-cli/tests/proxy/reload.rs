@@ -52,6 +52,15 @@ fn a_broken_file_leaves_the_old_policy_running_until_it_is_mended() {
 }
 
 #[test]
+fn an_emptied_file_lifts_no_limit() {
+    let upstream = Upstream::start();
+    let proxy = Penstock::serve(&policy(0, "")).upstream(&upstream).start();
+    proxy.write_policy("");
+    proxy.process.wait_for_output("as if half written");
+    assert_eq!(proxy.get("/").status, 429);
+}
+
+#[test]
 fn a_changed_env_file_is_followed() {
     let upstream = Upstream::start();
     let launch = Penstock::serve(&policy(1, "").replace("= 1", "= \"${LIMIT}\""));
