@@ -161,6 +161,7 @@ fn the_other_tables_are_checked_too() {
             ("server.upstream = 'http://app:4000/api'", "no path or query"),
             ("server.upstream = 'http://app:70000'", "write a scheme, a host and a port"),
             ("server.upstream = 'http://localhost:8080'", "requests would loop"),
+            ("server.proxy_protocol = true", "needs clients.trusted_proxies"),
             ("server.tls_cert = 'penstock.toml'", "set tls_key too"),
             ("admin.listen = '0.0.0.0:9'\ngateway.listen = '127.0.0.1:9'", "has port 9 too"),
             ("metrics.prefix = 'my-app'", "not a valid name"),

@@ -23,7 +23,8 @@ pub(super) fn server(table: &mut Table<'_, '_>) -> ServerSettings {
     let help = "A PEM file with the proxy's certificate chain. Turns on TLS, with tls_key.";
     server.tls_cert = table.one("tls_cert", file(table), help);
     server.tls_key = table.one("tls_key", file(table), "A PEM file with the key of tls_cert.");
-    let help = "Whether connections start with a PROXY protocol header. Default: false.";
+    let help =
+        "Whether trusted proxies' connections start with a PROXY protocol header. Default: false.";
     table.set(&mut server.proxy_protocol, "proxy_protocol", flag(), help);
     timeouts(table, &mut server);
 
@@ -85,8 +86,13 @@ pub(super) fn admin(table: &mut Table<'_, '_>) -> AdminSettings {
     AdminSettings { listen, token: table.one("token", token, help) }
 }
 
+/// What spans several tables.
 pub(super) fn refuse_clashes(root: &mut Table<'_, '_>, settings: &Settings) {
     let server = &settings.server;
+    if server.proxy_protocol && settings.clients.trusted_proxies.is_empty() && root.is_sound() {
+        let message = "it needs clients.trusted_proxies; list the peers that may send the header";
+        root.refuse("server.proxy_protocol", message);
+    }
     let listeners = [
         ("server.listen", (!server.upstream.is_empty()).then_some(server.listen)),
         ("gateway.listen", settings.gateway.listen),
