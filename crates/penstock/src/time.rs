@@ -68,11 +68,11 @@ impl Clock {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn now(&self) -> Moment {
         let (steady, offset) = match &self.0 {
             Some(time) => (time.steady.load(Relaxed), time.wall_offset.load(Relaxed)),
-            None => (SYSTEM.steady(), SYSTEM.wall_offset.load(Relaxed)),
+            None => SYSTEM.now(),
         };
         Moment { steady, unix: steady.saturating_add_signed(offset) }
     }
@@ -98,11 +98,11 @@ struct SystemClock {
 struct Reading {
     steady: Millis,
     cycles: u64,
-    nanos_left: u64,
+    cycles_left: u64,
 }
 
 thread_local! {
-    static LAST: Cell<Reading> = const { Cell::new(Reading { steady: 0, cycles: 0, nanos_left: 0 }) };
+    static LAST: Cell<Reading> = const { Cell::new(Reading { steady: 0, cycles: 0, cycles_left: 0 }) };
 }
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
@@ -111,12 +111,15 @@ impl SystemClock {
     /// A smaller gap is noise between two clock reads, and following it would move Reset headers.
     const LEAST_STEP: u64 = 250;
 
-    #[inline]
+    #[inline(always)]
+    fn now(&self) -> (Millis, i64) {
+        (self.steady(), self.wall_offset.load(Relaxed))
+    }
+
+    #[inline(always)]
     fn steady(&self) -> Millis {
         let (cycles, last) = (self.cycles.raw(), LAST.get());
-        if cycles >= last.cycles
-            && self.cycles.delta_as_nanos(last.cycles, cycles) < last.nanos_left
-        {
+        if cycles.wrapping_sub(last.cycles) < last.cycles_left {
             return last.steady;
         }
         self.read(cycles)
@@ -124,9 +127,13 @@ impl SystemClock {
 
     #[cold]
     fn read(&self, cycles: u64) -> Millis {
+        /// Any number of cycles whose length in nanoseconds has enough digits.
+        const SPAN: u64 = 1 << 30;
         let nanos = self.steady_nanos();
         let steady = nanos / NANOS_PER_MILLI;
-        LAST.set(Reading { steady, cycles, nanos_left: NANOS_PER_MILLI - nanos % NANOS_PER_MILLI });
+        let nanos_left = NANOS_PER_MILLI - nanos % NANOS_PER_MILLI;
+        let cycles_left = nanos_left * SPAN / self.cycles.delta_as_nanos(0, SPAN).max(1);
+        LAST.set(Reading { steady, cycles, cycles_left });
         steady
     }
 

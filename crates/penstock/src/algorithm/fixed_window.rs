@@ -5,19 +5,18 @@ use crate::time::Millis;
 ///
 /// Packed, so that a table entry with its key takes 24 bytes.
 #[derive(Clone, Copy, Debug, Default)]
-#[repr(C, packed)]
+#[repr(C, packed(2))]
 pub(crate) struct FixedWindow {
     used: u32,
-    /// Seven little-endian bytes, which leaves the entry one for its flags.
-    end: [u8; 7],
+    /// With `end_high`, 48 bits: enough until the year 10889.
+    end_low: u32,
+    end_high: u16,
 }
 
 impl FixedWindow {
     #[inline]
     fn end(&self) -> Millis {
-        let mut bytes = [0; 8];
-        bytes[..7].copy_from_slice(&self.end);
-        Millis::from_le_bytes(bytes)
+        Millis::from(self.end_high) << 32 | Millis::from(self.end_low)
     }
 }
 
@@ -43,7 +42,8 @@ impl Meter for FixedWindow {
     fn spend(&mut self, cost: u32, quota: Quota, now: Millis) -> Millis {
         // A window whose every charge was refunded never opened.
         if self.used == 0 {
-            self.end.copy_from_slice(&(now + quota.window).to_le_bytes()[..7]);
+            let end = now + quota.window;
+            (self.end_high, self.end_low) = ((end >> 32) as u16, end as u32);
         }
         self.used = self.used.saturating_add(cost);
         self.end()

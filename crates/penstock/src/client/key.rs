@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use ipnet::IpNet;
@@ -19,27 +19,42 @@ const MAX_SHOWN: usize = 200;
 /// The first 96 bits of a SHA-256 over a key's parts and values. An address that fits is held
 /// as it is, behind a marker, which spares the commonest key the hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct KeyId([u8; 12]);
+#[repr(C, packed(4))]
+pub struct KeyId {
+    head: u32,
+    tail: u64,
+}
+
+const IPV4_MARKER: u32 = 0x0420;
+/// With the prefix length in its low byte.
+const IPV6_MARKER: u32 = 0x0600;
 
 impl KeyId {
     /// The key of an address: an IPv6 one counts as its network of `ipv6_prefix` bits.
     #[inline]
     pub fn of_address(address: IpAddr, ipv6_prefix: u8) -> Self {
-        let (marker, bits) = match address.to_canonical() {
-            IpAddr::V4(address) => ([0, 0, 4, 32], u64::from(address.to_bits())),
-            IpAddr::V6(address) => {
-                let host_bits = u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0);
-                let network = address.to_bits() & !host_bits;
-                if ipv6_prefix > 64 {
-                    return Self::digest([(&Source::Ip, &network.to_be_bytes()[..])]);
-                }
-                ([0, 0, 6, ipv6_prefix], (network >> 64) as u64)
-            }
+        match address.to_canonical() {
+            IpAddr::V4(address) => Self { head: IPV4_MARKER, tail: address.to_bits().into() },
+            IpAddr::V6(address) => Self::of_ipv6(address, ipv6_prefix),
+        }
+    }
+
+    fn of_ipv6(address: Ipv6Addr, prefix: u8) -> Self {
+        let network = address.to_bits() & !u128::MAX.checked_shr(prefix.into()).unwrap_or(0);
+        if prefix > 64 {
+            return Self::digest([(&Source::Ip, &network.to_be_bytes()[..])]);
+        }
+        Self { head: IPV6_MARKER | u32::from(prefix), tail: (network >> 64) as u64 }
+    }
+
+    /// The address that this id holds, as [`counted_address`] writes it.
+    fn address(self) -> Option<String> {
+        let prefix = self.head as u8;
+        let address = match self.head {
+            IPV4_MARKER => Ipv4Addr::from_bits(self.tail as u32).into(),
+            _ => Ipv6Addr::from_bits(u128::from(self.tail) << 64).into(),
         };
-        let mut id = [0; 12];
-        id[..4].copy_from_slice(&marker);
-        id[4..].copy_from_slice(&bits.to_be_bytes());
-        Self(id)
+        (Self::of_address(address, prefix) == self).then(|| counted_address(address, prefix))
     }
 
     /// Every piece is preceded by its length, so no two lists of parts give the same input.
@@ -52,20 +67,29 @@ impl KeyId {
                 hasher.update(piece);
             }
         }
-        let mut id = [0; 12];
-        id.copy_from_slice(&hasher.finalize()[..12]);
-        Self(id)
+        let digest = hasher.finalize();
+        Self::from_bytes(std::array::from_fn(|index| digest[index]))
+    }
+
+    fn from_bytes([a, b, c, d, tail @ ..]: [u8; 12]) -> Self {
+        Self { head: u32::from_be_bytes([a, b, c, d]), tail: u64::from_be_bytes(tail) }
     }
 
     #[inline]
-    pub fn as_bytes(&self) -> &[u8; 12] {
-        &self.0
+    pub(crate) fn to_bits(self) -> u128 {
+        u128::from(self.head) << 64 | u128::from(self.tail)
+    }
+
+    #[inline]
+    pub fn to_bytes(self) -> [u8; 12] {
+        let [_, _, _, _, bytes @ ..] = self.to_bits().to_be_bytes();
+        bytes
     }
 }
 
 impl fmt::Display for KeyId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&hex::encode(self.0))
+        formatter.write_str(&hex::encode(self.to_bytes()))
     }
 }
 
@@ -75,7 +99,7 @@ impl FromStr for KeyId {
     fn from_str(text: &str) -> Result<Self, String> {
         let mut id = [0; 12];
         hex::decode_to_slice(text, &mut id).map_err(|_| "an id is 24 hexadecimal digits")?;
-        Ok(Self(id))
+        Ok(Self::from_bytes(id))
     }
 }
 
@@ -137,12 +161,11 @@ impl KeySpec {
     }
 
     pub(super) fn key(&self, values: &[Cow<'_, [u8]>]) -> Key {
-        let name = self.written(values).map_or(KeyName::Id, |text| KeyName::Text(text.into()));
-        Key { id: self.id(values), name }
+        Key { id: self.id(values), text: self.written(values).map(Into::into) }
     }
 
     /// The key as an operator would write it, if that is safe to show and reads back the same.
-    pub(super) fn written(&self, values: &[Cow<'_, [u8]>]) -> Option<String> {
+    fn written(&self, values: &[Cow<'_, [u8]>]) -> Option<String> {
         let mut text = String::new();
         for (part, value) in self.0.iter().zip(values) {
             if part.is_secret() || text.len() + value.len() > MAX_SHOWN {
@@ -171,33 +194,25 @@ impl fmt::Display for KeySpec {
 #[derive(Clone, Debug)]
 pub(crate) struct Key {
     pub id: KeyId,
-    pub name: KeyName,
-}
-
-/// How a key may be shown.
-#[derive(Clone, Debug)]
-pub(crate) enum KeyName {
-    Address { address: IpAddr, ipv6_prefix: u8 },
-    Text(Box<str>),
-    Id,
+    /// How it may be shown, where its id doesn't say.
+    text: Option<Box<str>>,
 }
 
 impl Key {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of_address(address: IpAddr, ipv6_prefix: u8) -> Self {
-        let name = KeyName::Address { address, ipv6_prefix };
-        Self { id: KeyId::of_address(address, ipv6_prefix), name }
+        let is_hashed = ipv6_prefix > 64 && address.is_ipv6();
+        let text = is_hashed.then(|| counted_address(address, ipv6_prefix).into());
+        Self { id: KeyId::of_address(address, ipv6_prefix), text }
     }
 }
 
+/// As a written key, which is an id where a value may be secret.
 impl fmt::Display for Key {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.name {
-            &KeyName::Address { address, ipv6_prefix } => {
-                formatter.write_str(&counted_address(address, ipv6_prefix))
-            }
-            KeyName::Text(text) => formatter.write_str(text),
-            KeyName::Id => write!(formatter, "id:{}", self.id),
+        match self.text.as_deref().map(Cow::from).or_else(|| self.id.address().map(Cow::from)) {
+            Some(text) => formatter.write_str(&text),
+            None => write!(formatter, "id:{}", self.id),
         }
     }
 }

@@ -116,8 +116,8 @@ pub struct TierHandle {
 impl TierHandle {
     /// Spends units of this tier with no HTTP request, for a job, a message or a socket.
     #[inline]
-    pub async fn check<'a>(&self, caller: impl Into<Caller<'a>>) -> Allowance {
-        self.limiter.check(self.place, caller.into()).await
+    pub fn check<'a>(&self, caller: impl Into<Caller<'a>>) -> impl Future<Output = Allowance> + Send {
+        self.limiter.check(self.place, caller.into())
     }
 
     /// This tier as a [`LimitLayer`], whose options can then be set.

@@ -11,9 +11,8 @@ use super::permit::Permit;
 use super::reply::Ending;
 use super::tier::{Holder, LiveTier};
 use super::{Limiter, Live};
-use crate::client::Key;
-use crate::policy::Limit;
-use crate::store::Outcome;
+use crate::client::{Key, KeyId};
+use crate::store::{Charge, Outcome};
 use crate::time::Millis;
 
 /// Who asks a tier for units: an address, or any text such as a user's id.
@@ -27,9 +26,11 @@ pub struct Caller<'a> {
     plan: Option<&'a str>,
 }
 
+/// An `IpAddr` is 17 unaligned bytes, and copying one through a future costs a fifth of a check.
 #[derive(Clone, Copy)]
 enum Identity<'a> {
-    Address(IpAddr),
+    V4(u64),
+    V6(u128),
     Text(&'a str),
 }
 
@@ -37,6 +38,27 @@ impl<'a> Caller<'a> {
     #[inline]
     fn new(identity: Identity<'a>) -> Self {
         Self { identity, cost: 1, plan: None }
+    }
+
+    fn address(&self) -> Option<IpAddr> {
+        match self.identity {
+            Identity::V4(bits) => Some(Ipv4Addr::from_bits(bits as u32).into()),
+            Identity::V6(bits) => Some(Ipv6Addr::from_bits(bits).into()),
+            Identity::Text(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    fn key_in(&self, tier: &LiveTier, live: &Live) -> Key {
+        let spec = &tier.settings().key;
+        match self.identity {
+            _ if spec.is_everyone() => spec.key_of_text(""),
+            Identity::V4(bits) => Key::of_address(Ipv4Addr::from_bits(bits as u32).into(), 0),
+            Identity::V6(bits) => {
+                Key::of_address(Ipv6Addr::from_bits(bits).into(), live.rules.settings().clients.ipv6_prefix)
+            }
+            Identity::Text(text) => spec.key_of_text(text),
+        }
     }
 
     /// Asks for this many units instead of one. 0 counts as 1.
@@ -58,17 +80,29 @@ impl std::fmt::Debug for Caller<'_> {
     }
 }
 
-macro_rules! caller_from_address {
-    ($($address:ty),*) => {$(
-        impl From<$address> for Caller<'_> {
-            #[inline]
-            fn from(address: $address) -> Self {
-                Self::new(Identity::Address(address.into()))
-            }
-        }
-    )*};
+impl From<Ipv4Addr> for Caller<'_> {
+    #[inline]
+    fn from(address: Ipv4Addr) -> Self {
+        Self::new(Identity::V4(address.to_bits().into()))
+    }
 }
-caller_from_address!(IpAddr, Ipv4Addr, Ipv6Addr);
+
+impl From<Ipv6Addr> for Caller<'_> {
+    #[inline]
+    fn from(address: Ipv6Addr) -> Self {
+        Self::new(Identity::V6(address.to_bits()))
+    }
+}
+
+impl From<IpAddr> for Caller<'_> {
+    #[inline]
+    fn from(address: IpAddr) -> Self {
+        match address {
+            IpAddr::V4(address) => address.into(),
+            IpAddr::V6(address) => address.into(),
+        }
+    }
+}
 
 impl<'a, T: AsRef<str> + ?Sized> From<&'a T> for Caller<'a> {
     fn from(text: &'a T) -> Self {
@@ -121,18 +155,21 @@ impl Limiter {
         if let Some(shared) = self.shared_store() {
             return Box::pin(self.check_shared(shared, place, caller)).await;
         }
-        self.check_memory(place, caller)
+        self.check_memory(place, &caller)
     }
 
-    fn check_memory(&self, place: usize, caller: Caller<'_>) -> Allowance {
+    #[inline]
+    fn check_memory(&self, place: usize, caller: &Caller<'_>) -> Allowance {
         let live = self.0.live.load();
         let tier = &live.rules.attached[place];
-        let (key, limit) = match self.screen_caller(&live, tier, caller) {
-            Ok(claim) => claim,
+        let key = caller.key_in(tier, &live);
+        let limit = match self.screen_caller(&live, tier, caller, key.id) {
+            Ok(limit) => limit,
             Err(is_allowed) => return Allowance::uncounted(is_allowed),
         };
-        let (now, outcome) = self.0.memory.decide_one(&tier.charge(key.id, limit, caller.cost));
-        self.allowance(tier, (key, limit, caller.cost), outcome, now)
+        let charge = tier.charge(key.id, limit, caller.cost);
+        let (now, outcome) = self.0.memory.decide_one(&charge);
+        self.allowance(tier, &key, &charge, &outcome, now)
     }
 
     #[cfg(feature = "redis")]
@@ -144,46 +181,42 @@ impl Limiter {
     ) -> Allowance {
         let live = self.0.live.load_full();
         let tier = &live.rules.attached[place];
-        let (key, limit) = match self.screen_caller(&live, tier, caller) {
-            Ok(claim) => claim,
+        let key = caller.key_in(tier, &live);
+        let limit = match self.screen_caller(&live, tier, &caller, key.id) {
+            Ok(limit) => limit,
             Err(is_allowed) => return Allowance::uncounted(is_allowed),
         };
-        let charges = [tier.charge(key.id, limit, caller.cost)];
-        let ruling = shared.decide(&charges, live.rules.settings().stacking).await;
-        self.allowance(tier, (key, limit, caller.cost), ruling.outcomes[0], ruling.now)
+        let charge = tier.charge(key.id, limit, caller.cost);
+        let ruling = shared.decide(&[charge], live.rules.settings().stacking).await;
+        self.allowance(tier, &key, &charge, &ruling.outcomes[0], ruling.now)
     }
 
-    /// The caller's key and limit; or, where it isn't counted, whether it passes.
+    /// The caller's limit; or, where it isn't counted, whether it passes.
     #[inline(always)]
-    fn screen_caller(
-        &self,
-        live: &Live,
-        tier: &LiveTier,
-        caller: Caller<'_>,
-    ) -> Result<(Key, u32), bool> {
+    fn screen_caller(&self, live: &Live, tier: &LiveTier, caller: &Caller<'_>, key: KeyId) -> Result<u32, bool> {
+        let (settings, controls) = (live.rules.settings(), &*live.controls);
+        let lists_nobody = settings.clients.deny.is_empty() && settings.exempt.addresses.is_empty();
+        if lists_nobody && tier.has_one_limit(controls) {
+            return tier.settings().limit.units().ok_or(true);
+        }
+        self.screen_closely(live, tier, caller, key)
+    }
+
+    #[inline(never)]
+    fn screen_closely(&self, live: &Live, tier: &LiveTier, caller: &Caller<'_>, key: KeyId) -> Result<u32, bool> {
         let (settings, controls, clock) = (live.rules.settings(), &*live.controls, &self.0.clock);
-        let spec = &tier.settings().key;
-        let (key, address) = match caller.identity {
-            _ if spec.is_everyone() => (spec.key_of_text(""), caller.address()),
-            Identity::Address(address) => {
-                (Key::of_address(address, settings.clients.ipv6_prefix), Some(address))
-            }
-            Identity::Text(text) => (spec.key_of_text(text), None),
-        };
+        let address = caller.address();
         let is_banned = || {
             let now = clock.now().unix;
-            controls.bans_key(key.id, now) || address.is_some_and(|a| controls.bans_address(a, now))
+            controls.bans_key(key, now) || address.is_some_and(|a| controls.bans_address(a, now))
         };
         let finding = match address {
             Some(address) if settings.clients.deny.contains(address) => Finding::Denied,
             _ if !controls.is_empty() && is_banned() => Finding::Banned,
             Some(address) if settings.exempt.addresses.contains(address) => Finding::Exempt,
             _ => {
-                let holder = Holder { keys: &[key.id], address, claimed_plan: caller.plan };
-                return match tier.limit_for(holder, controls, clock) {
-                    Limit::Units(limit) => Ok((key, limit)),
-                    Limit::Unlimited => Err(true),
-                };
+                let holder = Holder { keys: &[key], address, claimed_plan: caller.plan };
+                return tier.limit_for(holder, controls, clock).units().ok_or(true);
             }
         };
         self.report_screening(&finding);
@@ -191,36 +224,24 @@ impl Limiter {
     }
 
     #[inline(always)]
-    fn allowance(
-        &self,
-        tier: &Arc<LiveTier>,
-        (key, limit, cost): (Key, u32, u32),
-        outcome: Outcome,
-        now: Millis,
-    ) -> Allowance {
+    fn allowance(&self, tier: &Arc<LiveTier>, key: &Key, charge: &Charge<'_>, outcome: &Outcome, now: Millis) -> Allowance {
         let wait = match Finding::of(tier.settings(), outcome.verdict) {
             Finding::Refused => Some(outcome.fits_at.saturating_sub(now)),
             Finding::Unavailable => Some(OUTAGE_WAIT),
             _ => None,
         };
-        tier.report(&key, outcome.verdict, wait.is_none());
+        tier.report(key, outcome.verdict, wait.is_none());
         let permit = match outcome.receipt {
-            Some(_) => Permit::new(
-                self,
-                &[TierDecision { outcome, ..TierDecision::claim(tier, key, limit, cost) }],
-            ),
+            Some(_) => self.permit_for(tier, key, charge, outcome),
             None => Permit::default(),
         };
-        let remaining = has_figures(&outcome).then_some(outcome.remaining);
+        let remaining = has_figures(outcome).then_some(outcome.remaining);
         Allowance { is_allowed: wait.is_none(), remaining, wait, permit }
     }
-}
 
-impl Caller<'_> {
-    fn address(&self) -> Option<IpAddr> {
-        match self.identity {
-            Identity::Address(address) => Some(address),
-            Identity::Text(_) => None,
-        }
+    #[inline(never)]
+    fn permit_for(&self, tier: &Arc<LiveTier>, key: &Key, charge: &Charge<'_>, outcome: &Outcome) -> Permit {
+        let claim = TierDecision::claim(tier, key.clone(), charge.limit, charge.cost);
+        Permit::new(self, &[TierDecision { outcome: *outcome, ..claim }])
     }
 }

@@ -168,7 +168,7 @@ impl Limiter {
             _ if settings.clients.deny.contains(client.address) => Finding::Denied,
             _ if is_banned => Finding::Banned,
             _ if is_exempt => Finding::Exempt,
-            Err(problem) => Finding::BadPart(problem),
+            Err(problem) => Finding::BadPart(problem.into()),
             Ok(()) if selection.is_exempt_route => Finding::Exempt,
             Ok(()) => Finding::Allowed,
         };
@@ -210,7 +210,7 @@ impl Limiter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn conclude(&self, mut record: Record, request: &Incoming<'_>, stack: Stack<'_>) -> Admission {
         let admitted = record.result.passes();
         for tier in &record.tiers {

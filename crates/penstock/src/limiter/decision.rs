@@ -49,7 +49,7 @@ pub(super) enum Finding {
     Unavailable,
     Denied,
     Banned,
-    BadPart(BadPart),
+    BadPart(Box<BadPart>),
 }
 
 impl Finding {

@@ -7,7 +7,7 @@ use http::StatusCode;
 use super::decision::{Finding, TierDecision};
 use super::select::PassedOver;
 use super::{Limiter, Stack};
-use crate::client::{Incoming, KeyId, KeyName};
+use crate::client::{Incoming, KeyId};
 use crate::route::other_readings;
 
 #[derive(Clone, Debug)]
@@ -51,6 +51,8 @@ impl Limiter {
     pub(crate) fn explain(&self, request: &Incoming<'_>) -> Explanation {
         let mut record = self.blank_record();
         let screening = self.screen(&mut record, request, Stack::ALONE, true);
+        let ipv6_prefix = record.live.rules.settings().clients.ipv6_prefix;
+        let address_key = KeyId::of_address(record.address, ipv6_prefix);
         let is_exempt = record.result == Finding::Exempt;
         let rejection = match &record.result {
             result if result.passes() => None,
@@ -59,7 +61,7 @@ impl Limiter {
         };
         let tiers = record.live.rules.tiers.iter().filter(|_| rejection.is_none()).map(|tier| {
             let claims = record.tiers.iter().filter(|claim| claim.index() == tier.index);
-            let applied: Vec<Applied> = claims.map(applied).collect();
+            let applied: Vec<Applied> = claims.map(|claim| applied(claim, address_key)).collect();
             let noted = screening.passed_over.iter().find(|(index, _)| *index == tier.index);
             let applies = match noted {
                 _ if !applied.is_empty() => Ok(applied),
@@ -84,12 +86,11 @@ impl Limiter {
     }
 }
 
-fn applied(claim: &TierDecision) -> Applied {
-    let is_address = matches!(claim.key.name, KeyName::Address { .. });
+fn applied(claim: &TierDecision, address_key: KeyId) -> Applied {
     Applied {
         key: claim.key.to_string(),
         id: claim.key.id,
-        is_missing_key: is_address && !claim.settings().key.is_address(),
+        is_missing_key: claim.key.id == address_key && !claim.settings().key.is_address(),
         limit: claim.limit,
         cost: claim.cost,
         route: claim.route().map(ToString::to_string),

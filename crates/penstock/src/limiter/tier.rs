@@ -66,11 +66,16 @@ impl LiveTier {
         controls: &Controls,
         clock: &Clock,
     ) -> Limit {
-        if self.has_exceptions || !controls.is_empty() {
-            self.exception_for(holder, controls, clock).unwrap_or(self.settings().limit)
-        } else {
-            self.settings().limit
+        if self.has_one_limit(controls) {
+            return self.settings().limit;
         }
+        self.exception_for(holder, controls, clock).unwrap_or(self.settings().limit)
+    }
+
+    /// Whether every key gets the tier's own limit, and none is banned.
+    #[inline]
+    pub(super) fn has_one_limit(&self, controls: &Controls) -> bool {
+        !self.has_exceptions && controls.is_empty()
     }
 
     fn exception_for(
@@ -99,7 +104,7 @@ impl LiveTier {
     }
 
     /// `admitted` says whether the request as a whole passed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn report(&self, key: &Key, verdict: Verdict, admitted: bool) {
         let tally = match verdict {
             Verdict::Fits if admitted => Tally::Allowed,

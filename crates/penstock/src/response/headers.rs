@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::value::{Text, interned, number};
+use super::value::{Text, interned, number, recurring_number};
 use super::whole_seconds;
 use crate::policy::{Algorithm, Dialect, ResetForm, ResponseSettings, TierSettings};
 use crate::time::Millis;
@@ -108,9 +108,9 @@ impl Report<'_> {
                 ResetForm::Seconds => self.seconds_until(resets_at),
             };
             let [limit_name, remaining_name, reset_name] = names;
-            headers.insert(limit_name, number(limit));
+            headers.insert(limit_name, recurring_number(limit));
             headers.insert(remaining_name, number(remaining));
-            headers.insert(reset_name, number(reset));
+            headers.insert(reset_name, recurring_number(reset));
         };
         for dialect in &settings.headers {
             match dialect {

@@ -1,5 +1,6 @@
 //! Header values that are cheap to make on every response.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
@@ -27,6 +28,24 @@ pub(super) fn number(number: u64) -> HeaderValue {
     }
     let end = 4 * (number as usize + 1);
     HeaderValue::from_static(&SMALL[end - 1 - number.checked_ilog10().unwrap_or(0) as usize..end])
+}
+
+/// [`number`] for one that many responses share, such as a Unix time or a limit.
+#[inline]
+pub(super) fn recurring_number(wanted: u64) -> HeaderValue {
+    const PLACES: usize = 64;
+    thread_local! {
+        static RECENT: RefCell<[Option<(u64, HeaderValue)>; PLACES]> =
+            const { RefCell::new([const { None }; PLACES]) };
+    }
+    if wanted < 10_000 {
+        return number(wanted);
+    }
+    let recall = |recent: &RefCell<[_; PLACES]>| match &mut recent.borrow_mut()[wanted as usize % PLACES] {
+        Some((held, value)) if *held == wanted => HeaderValue::clone(value),
+        place => place.insert((wanted, number(wanted))).1.clone(),
+    };
+    RECENT.try_with(recall).unwrap_or_else(|_| number(wanted))
 }
 
 #[inline]

@@ -7,8 +7,8 @@ use crate::algorithm::Quota;
 use crate::client::KeyId;
 use crate::time::{Millis, Moment};
 
-/// Few requests have more tiers than this; more spill to the heap.
-pub(crate) type PerTier<T> = SmallVec<[T; 3]>;
+/// Most requests have one or two tiers; more spill to the heap.
+pub(crate) type PerTier<T> = SmallVec<[T; 2]>;
 
 /// A request's claim on one counter. No two charges of one call share both account and key.
 #[derive(Clone, Copy)]

@@ -16,14 +16,15 @@ const _: () = assert!(size_of::<Entry<FixedWindow>>() == 24);
 pub(super) trait Book: Send {
     fn fits(&mut self, place: &Place<'_>, charge: &Charge<'_>, now: Moment) -> bool;
 
-    /// With no `action` the charge stands alone. Also returns when the counter expires.
+    /// With no `action` the charge stands alone. Sets `expires_at` to the counter's expiry.
     fn apply(
         &mut self,
         place: &Place<'_>,
         charge: &Charge<'_>,
         action: Option<Action>,
         now: Moment,
-    ) -> (Outcome, Millis);
+        expires_at: &mut Millis,
+    ) -> Outcome;
 
     fn look(&mut self, place: &Place<'_>, charge: &Charge<'_>, now: Moment) -> Outcome;
 
@@ -37,6 +38,7 @@ pub(super) trait Book: Send {
     fn clean(&mut self, now: Millis, placer: &Placer) -> (Millis, usize);
 }
 
+#[cold]
 pub(super) fn new_book(space: &Space) -> Box<dyn Book> {
     fn of<M: Meter>(space: &Space) -> Box<dyn Book> {
         Box::new(Counters::<M> { meters: Table::new(space), blocks: Table::new(space) })
@@ -150,7 +152,8 @@ impl<M: Meter> Book for Counters<M> {
         charge: &Charge<'_>,
         action: Option<Action>,
         now: Moment,
-    ) -> (Outcome, Millis) {
+        expires_at: &mut Millis,
+    ) -> Outcome {
         let (tier, quota) = (&charge.account.tier, charge.quota(now));
         let blocked = self.blocked_until(place, charge) > now.steady;
         let change = |meter: &mut M| {
@@ -167,8 +170,8 @@ impl<M: Meter> Book for Counters<M> {
         let (blocked_until, block_expires_at) = (tier.block_for).map_or((0, 0), |length| {
             self.update_block(place, charge, length, &metered, now.steady)
         });
-        let expires_at = metered.expires_at.max(block_expires_at);
-        (metered.outcome(charge, blocked_until, now), expires_at)
+        *expires_at = metered.expires_at.max(block_expires_at);
+        metered.outcome(charge, blocked_until, now)
     }
 
     fn look(&mut self, place: &Place<'_>, charge: &Charge<'_>, now: Moment) -> Outcome {

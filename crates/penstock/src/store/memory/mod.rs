@@ -25,8 +25,9 @@ use crate::client::KeyId;
 use crate::policy::{Stacking, TierSettings};
 use crate::time::{Clock, Millis, Moment};
 
-/// Enough that growing or cleaning one shard takes microseconds at a million keys.
-const SHARDS: usize = 256;
+/// Few enough to stay in the CPU's cache, and enough that growing or cleaning one takes well
+/// under a millisecond at a million keys.
+const SHARDS: usize = 64;
 
 pub(crate) struct MemoryStore {
     shards: Box<[Padded; SHARDS]>,
@@ -94,7 +95,7 @@ impl MemoryStore {
     }
 
     /// [`Self::decide`] for a request with one charge, in a single look-up. Returns the Unix time too.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decide_one(&self, charge: &Charge<'_>) -> (Millis, Outcome) {
         let place = self.placer.place(charge.key);
         let mut shard = self.lock(place.shard());
@@ -105,7 +106,7 @@ impl MemoryStore {
         (now.unix, outcome)
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply(
         &self,
         shard: &mut Shard,
@@ -114,7 +115,8 @@ impl MemoryStore {
         action: Option<Action>,
         now: Moment,
     ) -> Outcome {
-        let (outcome, expires_at) = shard.book(charge.account).apply(place, charge, action, now);
+        let mut expires_at = 0;
+        let outcome = shard.book(charge.account).apply(place, charge, action, now, &mut expires_at);
         if let Some(due) = shard.note_expiry(expires_at) {
             self.cleaning_due[place.shard()].store(due, Relaxed);
         }

@@ -24,13 +24,18 @@ impl Default for Shard {
 }
 
 impl Shard {
-    #[inline]
+    #[inline(always)]
     pub(super) fn book(&mut self, account: &Account) -> &mut dyn Book {
         let space = &account.space;
         if self.books.len() <= space.index {
-            self.books.resize_with(space.index + 1, || None);
+            self.make_place_for(space);
         }
         &mut **self.books[space.index].get_or_insert_with(|| new_book(space))
+    }
+
+    #[cold]
+    fn make_place_for(&mut self, space: &Space) {
+        self.books.resize_with(space.index + 1, || None);
     }
 
     pub(super) fn existing_book(&mut self, space: &Space) -> Option<&mut Box<dyn Book>> {

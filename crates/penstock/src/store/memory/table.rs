@@ -1,6 +1,6 @@
 //! One hash table of counters, which keeps the census as it changes.
 
-use std::hash::{BuildHasher, Hasher};
+use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
 
@@ -21,12 +21,8 @@ impl Placer {
 
     #[inline]
     fn hash(&self, key: &KeyId) -> u64 {
-        let mut bytes = [0; 16];
-        bytes[..12].copy_from_slice(key.as_bytes());
-        let mut hasher = self.0.build_hasher();
-        hasher.write_u128(u128::from_le_bytes(bytes));
         // One multiplication leaves neighbouring addresses in runs; a second spreads them.
-        self.0.hash_one(hasher.finish())
+        self.0.hash_one(self.0.hash_one(key.to_bits()))
     }
 }
 
