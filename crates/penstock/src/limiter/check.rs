@@ -12,7 +12,7 @@ use super::reply::Ending;
 use super::tier::{Holder, LiveTier};
 use super::{Limiter, Live};
 use crate::client::{Key, KeyId};
-use crate::store::{Charge, Outcome};
+use crate::store::{Charge, Outcome, Verdict};
 use crate::time::Millis;
 
 /// Who asks a tier for units: an address, or any text such as a user's id.
@@ -40,6 +40,7 @@ impl<'a> Caller<'a> {
         Self { identity, cost: 1, plan: None }
     }
 
+    #[inline(always)]
     fn address(&self) -> Option<IpAddr> {
         match self.identity {
             Identity::V4(bits) => Some(Ipv4Addr::from_bits(bits as u32).into()),
@@ -48,7 +49,6 @@ impl<'a> Caller<'a> {
         }
     }
 
-    #[inline(always)]
     fn key_in(&self, tier: &LiveTier, live: &Live) -> Key {
         let spec = &tier.settings().key;
         match self.identity {
@@ -121,6 +121,7 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    #[inline]
     fn uncounted(is_allowed: bool) -> Self {
         Self { is_allowed, remaining: None, wait: None, permit: Permit::default() }
     }
@@ -162,8 +163,21 @@ impl Limiter {
     fn check_memory(&self, place: usize, caller: &Caller<'_>) -> Allowance {
         let live = self.0.live.load();
         let tier = &live.rules.attached[place];
-        let key = caller.key_in(tier, &live);
-        let limit = match self.screen_caller(&live, tier, caller, key.id) {
+        if let (Some(limit), Some(address)) = (tier.plain_limit, caller.address())
+            && live.controls.is_empty()
+            && let key = KeyId::of_address(address, live.rules.settings().clients.ipv6_prefix)
+            && let Some(left) = self.0.memory.spend_if_known(tier.charge(key, limit, caller.cost))
+        {
+            tier.report(key, Verdict::Fits, true, || caller.key_in(tier, &live).to_string());
+            return Allowance { remaining: Some(left), ..Allowance::uncounted(true) };
+        }
+        self.check_closely(&live, tier, caller)
+    }
+
+    #[inline(never)]
+    fn check_closely(&self, live: &Live, tier: &Arc<LiveTier>, caller: &Caller<'_>) -> Allowance {
+        let key = caller.key_in(tier, live);
+        let limit = match self.screen_caller(live, tier, caller, key.id) {
             Ok(limit) => limit,
             Err(is_allowed) => return Allowance::uncounted(is_allowed),
         };
@@ -192,18 +206,7 @@ impl Limiter {
     }
 
     /// The caller's limit; or, where it isn't counted, whether it passes.
-    #[inline(always)]
     fn screen_caller(&self, live: &Live, tier: &LiveTier, caller: &Caller<'_>, key: KeyId) -> Result<u32, bool> {
-        let (settings, controls) = (live.rules.settings(), &*live.controls);
-        let lists_nobody = settings.clients.deny.is_empty() && settings.exempt.addresses.is_empty();
-        if lists_nobody && tier.has_one_limit(controls) {
-            return tier.settings().limit.units().ok_or(true);
-        }
-        self.screen_closely(live, tier, caller, key)
-    }
-
-    #[inline(never)]
-    fn screen_closely(&self, live: &Live, tier: &LiveTier, caller: &Caller<'_>, key: KeyId) -> Result<u32, bool> {
         let (settings, controls, clock) = (live.rules.settings(), &*live.controls, &self.0.clock);
         let address = caller.address();
         let is_banned = || {
@@ -223,14 +226,14 @@ impl Limiter {
         Err(finding.passes())
     }
 
-    #[inline(always)]
+    #[inline]
     fn allowance(&self, tier: &Arc<LiveTier>, key: &Key, charge: &Charge<'_>, outcome: &Outcome, now: Millis) -> Allowance {
         let wait = match Finding::of(tier.settings(), outcome.verdict) {
             Finding::Refused => Some(outcome.fits_at.saturating_sub(now)),
             Finding::Unavailable => Some(OUTAGE_WAIT),
             _ => None,
         };
-        tier.report(key, outcome.verdict, wait.is_none());
+        tier.report(key.id, outcome.verdict, wait.is_none(), || key.to_string());
         let permit = match outcome.receipt {
             Some(_) => self.permit_for(tier, key, charge, outcome),
             None => Permit::default(),

@@ -214,7 +214,7 @@ impl Limiter {
     fn conclude(&self, mut record: Record, request: &Incoming<'_>, stack: Stack<'_>) -> Admission {
         let admitted = record.result.passes();
         for tier in &record.tiers {
-            tier.tier.report(&tier.key, tier.outcome.verdict, admitted);
+            tier.tier.report(tier.key.id, tier.outcome.verdict, admitted, || tier.key.to_string());
         }
         if stack.outer.is_none() || !admitted {
             self.report_screening(&record.result);

@@ -65,7 +65,7 @@ impl Rules {
         metrics: &Metrics,
     ) -> Self {
         let settings = &policy.settings;
-        let live = |(index, tier)| LiveTier::new(index, tier, memory, metrics);
+        let live = |(index, tier)| LiveTier::new(index, tier, settings, memory, metrics);
         let mut trie = Trie::default();
         let mut route_metrics = vec![metrics.route("other")];
         for (pattern, role) in patterns(settings) {
@@ -81,7 +81,7 @@ impl Rules {
             everywhere: tiers().filter(|(_, tier)| is_everywhere(tier)).map(|(i, _)| i).collect(),
             attached: Vec::new(),
             preflight: preflight_tier(settings)
-                .map(|tier| LiveTier::new(settings.tiers.len(), &tier, memory, metrics)),
+                .map(|tier| LiveTier::new(settings.tiers.len(), &tier, settings, memory, metrics)),
             route_metrics,
             bannable: bannable_keys(settings),
             tokens,

@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::client::{AddressMap, Key, KeyId, KeySpec};
+use crate::client::{AddressMap, KeyId, KeySpec};
 use crate::controls::Controls;
 use crate::metrics::{Metrics, Tally, TierMetrics};
-use crate::policy::{Algorithm, Limit, TierSettings};
+use crate::policy::{Algorithm, Limit, Settings, TierSettings};
 use crate::response::TierFields;
 use crate::store::{Account, Charge, MemoryStore, Verdict};
 use crate::time::Clock;
@@ -18,6 +18,8 @@ pub(super) struct LiveTier {
     /// See [`KeySpec::owner`].
     pub owner: Option<KeySpec>,
     pub fields: TierFields,
+    /// Every address's limit, where the policy asks nothing more of this tier than to count them.
+    pub plain_limit: Option<u32>,
     /// Whether the policy can give a key any limit but the tier's own.
     has_exceptions: bool,
     address_overrides: AddressMap<Limit>,
@@ -38,17 +40,24 @@ impl LiveTier {
     pub(super) fn new(
         index: usize,
         settings: &TierSettings,
+        policy: &Settings,
         memory: &MemoryStore,
         metrics: &Metrics,
     ) -> Arc<Self> {
+        let has_exceptions = !(settings.plans.is_empty()
+            && settings.key_overrides.is_empty()
+            && settings.address_overrides.is_empty());
+        let is_plain = settings.key.is_address()
+            && !(has_exceptions || settings.awaits_response() || settings.block_for.is_some())
+            && policy.clients.deny.is_empty()
+            && policy.exempt.addresses.is_empty();
         Arc::new(Self {
             index,
             account: memory.open(Arc::new(settings.clone())),
             owner: settings.key.owner(),
             fields: TierFields::new(settings),
-            has_exceptions: !(settings.plans.is_empty()
-                && settings.key_overrides.is_empty()
-                && settings.address_overrides.is_empty()),
+            plain_limit: settings.limit.units().filter(|_| is_plain),
+            has_exceptions,
             address_overrides: settings.address_overrides.iter().copied().collect(),
             metrics: metrics.tier(&settings.name),
         })
@@ -66,16 +75,10 @@ impl LiveTier {
         controls: &Controls,
         clock: &Clock,
     ) -> Limit {
-        if self.has_one_limit(controls) {
+        if !self.has_exceptions && controls.is_empty() {
             return self.settings().limit;
         }
         self.exception_for(holder, controls, clock).unwrap_or(self.settings().limit)
-    }
-
-    /// Whether every key gets the tier's own limit, and none is banned.
-    #[inline]
-    pub(super) fn has_one_limit(&self, controls: &Controls) -> bool {
-        !self.has_exceptions && controls.is_empty()
     }
 
     fn exception_for(
@@ -105,7 +108,7 @@ impl LiveTier {
 
     /// `admitted` says whether the request as a whole passed.
     #[inline(always)]
-    pub(super) fn report(&self, key: &Key, verdict: Verdict, admitted: bool) {
+    pub(super) fn report(&self, key: KeyId, verdict: Verdict, admitted: bool, label: impl FnOnce() -> String) {
         let tally = match verdict {
             Verdict::Fits if admitted => Tally::Allowed,
             Verdict::Fits | Verdict::Unreached => return,
@@ -115,6 +118,6 @@ impl LiveTier {
             Verdict::Unavailable => Tally::Unavailable,
         };
         self.metrics.count(tally);
-        self.metrics.sample(key.id, verdict == Verdict::Refused, || key.to_string());
+        self.metrics.sample(key, verdict == Verdict::Refused, label);
     }
 }

@@ -106,6 +106,18 @@ impl MemoryStore {
         (now.unix, outcome)
     }
 
+    /// The commonest case of [`Self::decide_one`], with everything kept in registers: a key that
+    /// has a counter and room in it. Returns the units left, or `None` having spent nothing.
+    /// It is only for tiers that neither block nor await the response.
+    #[inline(always)]
+    pub(crate) fn spend_if_known(&self, charge: Charge<'_>) -> Option<u32> {
+        let place = self.placer.place(charge.key);
+        let mut shard = self.lock(place.shard());
+        let now = self.clock.now();
+        let book = shard.book(charge.account);
+        book.spend_if_known(charge.key.to_bits(), place.hash, charge.cost, charge.quota(now), now.steady)
+    }
+
     #[inline(always)]
     fn apply(
         &self,

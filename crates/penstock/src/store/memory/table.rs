@@ -29,7 +29,7 @@ impl Placer {
 /// A key, hashed once.
 pub(super) struct Place<'p> {
     key: KeyId,
-    hash: u64,
+    pub hash: u64,
     placer: &'p Placer,
 }
 
@@ -61,6 +61,12 @@ impl<S> Table<S> {
     #[inline]
     pub(super) fn get(&mut self, place: &Place<'_>) -> Option<&mut S> {
         self.entries.find_mut(place.hash, |entry| entry.key == place.key).map(|e| &mut e.state)
+    }
+
+    #[inline(always)]
+    pub(super) fn get_ordinary(&mut self, key: KeyId, hash: u64) -> Option<&mut S> {
+        let entry = self.entries.find_mut(hash, |entry| entry.key == key)?;
+        (entry.rank == Rank::Ordinary).then_some(&mut entry.state)
     }
 
     /// Runs `change` on a key's state, or on a fresh one. `change` returns the rank to keep the
