@@ -16,8 +16,8 @@ mod written;
 
 pub use address::{Client, Peer, parse_address};
 pub use incoming::{Attrs, Incoming};
-pub use key::{KeyId, KeySpec};
 pub(crate) use key::Key;
+pub use key::{KeyId, KeySpec};
 pub use network::{AddressMap, AddressSet, parse_network};
 pub use part::{KeyPart, Source};
 pub(crate) use values::{BadPart, Values, bearer};

@@ -116,7 +116,10 @@ pub struct TierHandle {
 impl TierHandle {
     /// Spends units of this tier with no HTTP request, for a job, a message or a socket.
     #[inline]
-    pub fn check<'a>(&self, caller: impl Into<Caller<'a>>) -> impl Future<Output = Allowance> + Send {
+    pub fn check<'a>(
+        &self,
+        caller: impl Into<Caller<'a>>,
+    ) -> impl Future<Output = Allowance> + Send {
         self.limiter.check(self.place, caller.into())
     }
 

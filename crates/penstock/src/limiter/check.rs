@@ -54,9 +54,10 @@ impl<'a> Caller<'a> {
         match self.identity {
             _ if spec.is_everyone() => spec.key_of_text(""),
             Identity::V4(bits) => Key::of_address(Ipv4Addr::from_bits(bits as u32).into(), 0),
-            Identity::V6(bits) => {
-                Key::of_address(Ipv6Addr::from_bits(bits).into(), live.rules.settings().clients.ipv6_prefix)
-            }
+            Identity::V6(bits) => Key::of_address(
+                Ipv6Addr::from_bits(bits).into(),
+                live.rules.settings().clients.ipv6_prefix,
+            ),
             Identity::Text(text) => spec.key_of_text(text),
         }
     }
@@ -206,7 +207,13 @@ impl Limiter {
     }
 
     /// The caller's limit; or, where it isn't counted, whether it passes.
-    fn screen_caller(&self, live: &Live, tier: &LiveTier, caller: &Caller<'_>, key: KeyId) -> Result<u32, bool> {
+    fn screen_caller(
+        &self,
+        live: &Live,
+        tier: &LiveTier,
+        caller: &Caller<'_>,
+        key: KeyId,
+    ) -> Result<u32, bool> {
         let (settings, controls, clock) = (live.rules.settings(), &*live.controls, &self.0.clock);
         let address = caller.address();
         let is_banned = || {
@@ -227,7 +234,14 @@ impl Limiter {
     }
 
     #[inline]
-    fn allowance(&self, tier: &Arc<LiveTier>, key: &Key, charge: &Charge<'_>, outcome: &Outcome, now: Millis) -> Allowance {
+    fn allowance(
+        &self,
+        tier: &Arc<LiveTier>,
+        key: &Key,
+        charge: &Charge<'_>,
+        outcome: &Outcome,
+        now: Millis,
+    ) -> Allowance {
         let wait = match Finding::of(tier.settings(), outcome.verdict) {
             Finding::Refused => Some(outcome.fits_at.saturating_sub(now)),
             Finding::Unavailable => Some(OUTAGE_WAIT),
@@ -243,7 +257,13 @@ impl Limiter {
     }
 
     #[inline(never)]
-    fn permit_for(&self, tier: &Arc<LiveTier>, key: &Key, charge: &Charge<'_>, outcome: &Outcome) -> Permit {
+    fn permit_for(
+        &self,
+        tier: &Arc<LiveTier>,
+        key: &Key,
+        charge: &Charge<'_>,
+        outcome: &Outcome,
+    ) -> Permit {
         let claim = TierDecision::claim(tier, key.clone(), charge.limit, charge.cost);
         Permit::new(self, &[TierDecision { outcome: *outcome, ..claim }])
     }

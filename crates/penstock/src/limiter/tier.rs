@@ -108,7 +108,13 @@ impl LiveTier {
 
     /// `admitted` says whether the request as a whole passed.
     #[inline(always)]
-    pub(super) fn report(&self, key: KeyId, verdict: Verdict, admitted: bool, label: impl FnOnce() -> String) {
+    pub(super) fn report(
+        &self,
+        key: KeyId,
+        verdict: Verdict,
+        admitted: bool,
+        label: impl FnOnce() -> String,
+    ) {
         let tally = match verdict {
             Verdict::Fits if admitted => Tally::Allowed,
             Verdict::Fits | Verdict::Unreached => return,

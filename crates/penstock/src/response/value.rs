@@ -41,10 +41,11 @@ pub(super) fn recurring_number(wanted: u64) -> HeaderValue {
     if wanted < 10_000 {
         return number(wanted);
     }
-    let recall = |recent: &RefCell<[_; PLACES]>| match &mut recent.borrow_mut()[wanted as usize % PLACES] {
-        Some((held, value)) if *held == wanted => HeaderValue::clone(value),
-        place => place.insert((wanted, number(wanted))).1.clone(),
-    };
+    let recall =
+        |recent: &RefCell<[_; PLACES]>| match &mut recent.borrow_mut()[wanted as usize % PLACES] {
+            Some((held, value)) if *held == wanted => HeaderValue::clone(value),
+            place => place.insert((wanted, number(wanted))).1.clone(),
+        };
     RECENT.try_with(recall).unwrap_or_else(|_| number(wanted))
 }
 

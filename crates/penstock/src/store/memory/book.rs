@@ -15,7 +15,14 @@ const _: () = assert!(size_of::<Entry<FixedWindow>>() == 24);
 /// [`Counters`] with its algorithm erased.
 pub(super) trait Book: Send {
     /// See [`MemoryStore::spend_if_known`](super::MemoryStore::spend_if_known).
-    fn spend_if_known(&mut self, key: u128, hash: u64, cost: u32, quota: Quota, now: Millis) -> Option<u32>;
+    fn spend_if_known(
+        &mut self,
+        key: u128,
+        hash: u64,
+        cost: u32,
+        quota: Quota,
+        now: Millis,
+    ) -> Option<u32>;
 
     fn fits(&mut self, place: &Place<'_>, charge: &Charge<'_>, now: Moment) -> bool;
 
@@ -140,7 +147,14 @@ fn has_room(used: u32, charge: &Charge<'_>) -> bool {
 }
 
 impl<M: Meter> Book for Counters<M> {
-    fn spend_if_known(&mut self, key: u128, hash: u64, cost: u32, quota: Quota, now: Millis) -> Option<u32> {
+    fn spend_if_known(
+        &mut self,
+        key: u128,
+        hash: u64,
+        cost: u32,
+        quota: Quota,
+        now: Millis,
+    ) -> Option<u32> {
         let meter = self.meters.get_ordinary(KeyId::from_bits(key), hash)?;
         meter.advance(quota, now);
         let left = quota.capacity.checked_sub(meter.used(quota))?.checked_sub(cost)?;

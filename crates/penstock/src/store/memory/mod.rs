@@ -115,7 +115,13 @@ impl MemoryStore {
         let mut shard = self.lock(place.shard());
         let now = self.clock.now();
         let book = shard.book(charge.account);
-        book.spend_if_known(charge.key.to_bits(), place.hash, charge.cost, charge.quota(now), now.steady)
+        book.spend_if_known(
+            charge.key.to_bits(),
+            place.hash,
+            charge.cost,
+            charge.quota(now),
+            now.steady,
+        )
     }
 
     #[inline(always)]
