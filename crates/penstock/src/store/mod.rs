@@ -4,6 +4,10 @@ mod account;
 mod charge;
 mod memory;
 #[cfg(feature = "redis")]
+mod outage;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(feature = "redis")]
 mod shared;
 mod stacking;
 mod stats;

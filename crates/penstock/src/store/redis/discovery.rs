@@ -1,0 +1,132 @@
+//! Asking sentinels, or the nodes of a cluster, which master serves which slots.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+
+use redis::aio::MultiplexedConnection;
+use redis::{RedisResult, Value};
+
+use super::Context;
+use super::address::Address;
+use super::layout::LAST_SLOT;
+use super::target::{Login, Topology};
+use crate::store::StoreError;
+
+pub(super) type Masters = Vec<(RangeInclusive<u16>, Address)>;
+
+/// Keeps to one informant while all is well, since two may disagree for a while after a failover.
+pub(super) struct Discovery<'c> {
+    context: &'c Context,
+    /// The current one comes first.
+    informants: VecDeque<Address>,
+    connection: Option<MultiplexedConnection>,
+}
+
+impl<'c> Discovery<'c> {
+    pub(super) fn new(context: &'c Context) -> Self {
+        Self { context, informants: context.target.seeds.clone().into(), connection: None }
+    }
+
+    pub(super) fn change_informant(&mut self) {
+        self.informants.rotate_left(1);
+        self.connection = None;
+    }
+
+    /// Tries each informant at most once.
+    pub(super) async fn masters(&mut self) -> Result<Masters, StoreError> {
+        let mut untried = self.informants.len();
+        loop {
+            let informant = self.informants[0].clone();
+            let found = informant.within(self.context.patience(), self.ask(&informant)).await;
+            let error = match found {
+                Ok(masters) if masters.is_empty() => informant.error(self.nothing_found()),
+                Ok(masters) => {
+                    self.learn_informants(&masters);
+                    return Ok(masters);
+                }
+                Err(error) => error,
+            };
+            self.change_informant();
+            untried -= 1;
+            if untried == 0 {
+                return Err(error);
+            }
+        }
+    }
+
+    fn nothing_found(&self) -> &'static str {
+        match self.context.is_cluster() {
+            true => "the cluster has no slots assigned",
+            false => "the sentinel knows no master by the name in store.url",
+        }
+    }
+
+    /// A cluster may outlive every node that the URL names.
+    fn learn_informants(&mut self, masters: &Masters) {
+        if self.context.is_cluster() {
+            self.informants.truncate(1);
+            let masters = masters.iter().map(|(_, address)| address);
+            for address in masters.chain(&self.context.target.seeds) {
+                if !self.informants.contains(address) {
+                    self.informants.push_back(address.clone());
+                }
+            }
+            // Otherwise a change of informant would only ever reach the first two.
+            fastrand::shuffle(&mut self.informants.make_contiguous()[1..]);
+        }
+    }
+
+    async fn ask(&mut self, informant: &Address) -> RedisResult<Masters> {
+        let target = &self.context.target;
+        match &target.topology {
+            Topology::Single => Ok(vec![(0..=LAST_SLOT, informant.clone())]),
+            Topology::Sentinel { group } => {
+                let mut question = redis::cmd("SENTINEL");
+                question.arg("GET-MASTER-ADDR-BY-NAME").arg(group);
+                // Sentinels often have no password where the master has, and then refuse one.
+                let master = match self.query(informant, &Login::default(), &question).await {
+                    Err(error) if error.code() == Some("NOAUTH") => {
+                        self.connection = None;
+                        self.query(informant, &target.sentinel_login, &question).await
+                    }
+                    master => master,
+                };
+                let master: Option<(String, u16)> = master?;
+                Ok(Vec::from_iter(
+                    master.map(|(host, port)| (0..=LAST_SLOT, Address { host, port })),
+                ))
+            }
+            Topology::Cluster => {
+                let mut question = redis::cmd("CLUSTER");
+                let ranges: Vec<Vec<Value>> =
+                    self.query(informant, &target.login, question.arg("SLOTS")).await?;
+                Ok(ranges.iter().filter_map(|range| parse_range(range, informant)).collect())
+            }
+        }
+    }
+
+    async fn query<T: redis::FromRedisValue>(
+        &mut self,
+        informant: &Address,
+        login: &Login,
+        question: &redis::Cmd,
+    ) -> RedisResult<T> {
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => self.context.target.connect(informant, login).await?,
+        };
+        question.query_async(self.connection.insert(connection)).await
+    }
+}
+
+/// One entry of `CLUSTER SLOTS`: the first and last slot, the master, and then its replicas.
+fn parse_range(range: &[Value], informant: &Address) -> Option<(RangeInclusive<u16>, Address)> {
+    let [Value::Int(first), Value::Int(last), Value::Array(master), ..] = range else {
+        return None;
+    };
+    let [host, Value::Int(port), ..] = &master[..] else { return None };
+    let host: Option<String> = redis::from_redis_value_ref(host).ok()?;
+    let address = informant.neighbour(&host.unwrap_or_default(), u16::try_from(*port).ok()?);
+    let slots = u16::try_from(*first).ok()?..=u16::try_from(*last).ok()?;
+    (!slots.is_empty() && *slots.end() <= LAST_SLOT).then_some((slots, address))
+}

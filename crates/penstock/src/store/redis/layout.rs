@@ -1,0 +1,62 @@
+//! The names of keys. They are a stored format, which `docs/redis.md` describes.
+
+use std::ops::RangeInclusive;
+
+use super::Claim;
+use crate::client::KeyId;
+use crate::store::StoreError;
+
+pub(super) const LAST_SLOT: u16 = 16_383;
+const CONTROLS_TAG: &str = "controls";
+
+pub(in crate::store) struct Layout {
+    prefix: String,
+}
+
+impl Layout {
+    pub(super) fn new(prefix: &str) -> Result<Self, StoreError> {
+        if prefix.contains(['{', '}']) {
+            let problem = "store.prefix can't hold { or }, which choose a key's slot in a cluster";
+            return Err(StoreError(problem.to_owned()));
+        }
+        Ok(Self { prefix: prefix.to_owned() })
+    }
+
+    /// Appends a counter's name. The key's id is its hash tag, so one key's counters share a slot.
+    pub(super) fn write_counter(&self, claim: &Claim, name: &mut Vec<u8>) {
+        let (tier, shape) = (&claim.account.tier.name, hex::<8>(&claim.account.shape));
+        let (prefix, id) = (self.prefix.as_bytes(), hex::<24>(&claim.key.to_bytes()));
+        for piece in [prefix, b":v1:{", &id, b"}:", tier.as_bytes(), b":", &shape] {
+            name.extend_from_slice(piece);
+        }
+    }
+
+    pub(in crate::store) fn controls(&self, suffix: &str) -> String {
+        format!("{}:{{{CONTROLS_TAG}}}:{suffix}", self.prefix)
+    }
+
+    /// A name in one of these slots. Nothing is ever stored under it.
+    pub(super) fn probe(&self, slots: &RangeInclusive<u16>) -> String {
+        let mut tags = (0..u32::MAX).map(|number| number.to_string());
+        let tag = tags.find(|tag| slots.contains(&slot_of_tag(tag.as_bytes())));
+        format!("{}:v1:{{{}}}:probe", self.prefix, tag.unwrap_or_default())
+    }
+}
+
+pub(super) fn slot_of(key: KeyId) -> u16 {
+    slot_of_tag(&hex::<24>(&key.to_bytes()))
+}
+
+pub(super) fn slot_of_controls() -> u16 {
+    slot_of_tag(CONTROLS_TAG.as_bytes())
+}
+
+fn slot_of_tag(tag: &[u8]) -> u16 {
+    crc16::State::<crc16::XMODEM>::calculate(tag) & LAST_SLOT
+}
+
+fn hex<const DIGITS: usize>(bytes: &[u8]) -> [u8; DIGITS] {
+    let mut digits = [0; DIGITS];
+    let _lengths_match = hex::encode_to_slice(bytes, &mut digits);
+    digits
+}
