@@ -106,6 +106,7 @@ pub fn print_growth(fill: Fill) {
     println!("{growth:?}");
 }
 
+/// Data only: the program's own code is paged in as it runs, and is no cost of a key.
 fn resident() -> u64 {
-    testkit::resident_memory(std::process::id())
+    testkit::memory_of(std::process::id(), "RssAnon")
 }

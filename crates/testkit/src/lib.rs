@@ -20,7 +20,7 @@ pub use client::{Connection, Request, Response};
 pub use gateways::Gateway;
 pub use penstock::{Launch, Penstock, penstock};
 pub use port::{free_address, free_port};
-pub use process::{Output, Process, Signal, resident_memory, run};
+pub use process::{Output, Process, Signal, memory_of, run};
 pub use tool::{node, python, repository, tool, tool_path};
 pub use upstream::{Received, Reply, Upstream};
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -75,7 +75,7 @@ impl Process {
 
     /// Resident memory in bytes. Linux only.
     pub fn memory(&self) -> u64 {
-        resident_memory(self.id())
+        memory_of(self.id(), "VmRSS")
     }
 
     /// Processor time that its live threads have used, the kernel's share included. Linux only.
@@ -130,10 +130,10 @@ impl Drop for Process {
     }
 }
 
-/// A process's resident memory in bytes. Linux only.
-pub fn resident_memory(id: u32) -> u64 {
+/// One of the sizes in a process's status, such as `RssAnon`, in bytes. Linux only.
+pub fn memory_of(id: u32, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
     line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
 }
 
