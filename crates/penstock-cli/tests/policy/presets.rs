@@ -17,6 +17,10 @@ fn login(email: &str, host: usize, answer: u16) -> Request {
         .header("X-Reply-Status", answer)
 }
 
+fn export(key: &str) -> Request {
+    Request::post("/v1/exports").header("X-API-Key", key)
+}
+
 #[test]
 fn login_blocks_guessers_but_not_their_victim() {
     let upstream = Upstream::start();
@@ -39,17 +43,21 @@ fn login_blocks_guessers_but_not_their_victim() {
 }
 
 #[test]
-fn saas_charges_by_cost_and_follows_an_assigned_plan() {
+fn saas_charges_by_cost_in_each_tier() {
     let upstream = Upstream::start();
     let penstock = serve(include_str!("../../presets/saas.toml"), &upstream);
-    let export = |key| Request::post("/v1/exports").header("X-API-Key", key);
     let first = penstock.send(&export("one"));
     let standing = first.header("ratelimit").unwrap();
     for item in ["\"burst\";r=10;", "\"monthly\";r=9990;", "\"in-flight\";r=4"] {
         assert!(standing.contains(item), "{item} is not in {standing}");
     }
     assert_eq!(penstock.statuses(&export("one"), 2), [200, 429]);
+}
 
+#[test]
+fn saas_follows_an_assigned_plan() {
+    let upstream = Upstream::start();
+    let penstock = serve(include_str!("../../presets/saas.toml"), &upstream);
     let plan = Request::new("PUT", "/api/v1/plans/header:x-api-key=two").bearer(TOKEN);
     assert!(plan.json(json!({ "plan": "pro" })).send(penstock.admin()).status < 300);
     assert_eq!(penstock.statuses(&export("two"), 20), [200; 20]);
