@@ -1,6 +1,7 @@
 //! `penstock demo`.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::builder::PossibleValuesParser;
@@ -21,6 +22,10 @@ pub struct Args {
     #[arg(long)]
     traffic: bool,
 
+    /// A file of NAME=value lines for the preset's ${NAME}s; the environment beats it
+    #[arg(long, value_name = "FILE")]
+    env_file: Option<PathBuf>,
+
     #[command(flatten)]
     process: ProcessArgs,
 }
@@ -34,6 +39,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let token = new_token()?;
     let text = preset(&args.preset).context("no such preset")?;
     let mut source = built_in_source(&args.preset, text);
+    source.env_file = args.env_file;
     source.flags = args.process.settings();
     source.flags.extend(given([
         ("server.upstream", Some(format!("http://{api}"))),
