@@ -11,6 +11,8 @@ mod redis;
 mod shared;
 mod stacking;
 mod stats;
+#[cfg(all(test, feature = "redis"))]
+mod tests;
 
 pub(crate) use account::Account;
 pub(crate) use charge::{Charge, PerTier, Receipt, Ruling, Settlement};

@@ -1,0 +1,155 @@
+//! Gives memory and Redis the same random histories, and expects the same answers.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::policy::Count;
+
+const STEPS: usize = 250;
+
+fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}
+
+fn random_tier(random: &mut Rng, name: &str, is_plain: bool) -> TierSettings {
+    use Algorithm::*;
+    let span = Window::Span(pick(random, &[1, 7, 1000, 2500, 9000, 200_000_000]));
+    let plain = TierSettings { window: span, ..tier(name, FixedWindow, pick(random, &[1, 3, 6, 140])) };
+    let algorithm = pick(random, &[FixedWindow, SlidingWindow, TokenBucket, Concurrency]);
+    let shadow = random.u8(..6) == 0;
+    match algorithm {
+        _ if is_plain => plain,
+        Concurrency => TierSettings { algorithm, shadow, window: Window::Span(1000), ..plain },
+        _ => TierSettings {
+            algorithm,
+            shadow,
+            window: match algorithm {
+                FixedWindow => pick(random, &[span, span, Window::CalendarDay, Window::CalendarMonth]),
+                _ => span,
+            },
+            burst: (algorithm == TokenBucket && random.bool()).then(|| random.u32(1..9)),
+            count: if random.bool() { Count::All } else { Count::Statuses(vec![(401, 401)]) },
+            block_for: (random.u8(..3) == 0).then(|| random.u64(1..6000)),
+            ..plain
+        },
+    }
+}
+
+/// Which tier, for which client, at what limit and cost.
+type Ask = (usize, u8, u32, u32);
+
+fn random_request(random: &mut Rng, tiers: &[TierSettings]) -> Vec<Ask> {
+    let client = random.u8(..2);
+    let ask = |(index, tier): (usize, &TierSettings)| {
+        let usual = tier.limit.units().unwrap();
+        let limit = if random.u8(..12) == 0 { random.u32(..2 * usual) } else { usual };
+        let client = pick(random, &[client, client, 9]);
+        let cost = pick(random, &[1, 1, 1, 2, usual.div_ceil(3)]);
+        (index == 0 || random.u8(..4) > 0).then_some((index, client, limit, cost))
+    };
+    tiers.iter().enumerate().filter_map(ask).collect()
+}
+
+/// A store, and the accounts of a history's tiers in it.
+struct Side(Store, Vec<Account>);
+
+impl Side {
+    async fn new(redis: Option<&Redis>, seed: u64, tiers: &[TierSettings]) -> Self {
+        let store = Store::new(redis, &format!("seed{seed}")).await;
+        let accounts = tiers.iter().map(|tier| store.open(tier.clone())).collect();
+        Self(store, accounts)
+    }
+
+    fn charge(&self, &(tier, client, limit, cost): &Ask) -> Charge<'_> {
+        let capacity = self.1[tier].tier.capacity(limit);
+        Charge { limit, capacity, cost, ..charge(&self.1[tier], client) }
+    }
+
+    async fn decide(&self, request: &[Ask], stacking: Stacking) -> (bool, Ruling) {
+        let charges: Vec<_> = request.iter().map(|ask| self.charge(ask)).collect();
+        let ruling = self.0.decide(&charges, stacking).await;
+        (admits(&charges, &ruling), ruling)
+    }
+}
+
+/// Receipts name a lease on Redis, so only whether there is one can be compared.
+fn comparable(outcome: &Outcome) -> (Outcome, bool) {
+    (Outcome { receipt: None, ..*outcome }, outcome.receipt.is_some())
+}
+
+/// Returns how many requests were refused.
+async fn compare(redis: &Redis, seed: u64) -> usize {
+    let random = &mut Rng::with_seed(seed);
+    let names = &["a", "b", "c"][..random.usize(1..=3)];
+    let tiers: Vec<_> = names.iter().map(|name| random_tier(random, name, seed.is_multiple_of(4))).collect();
+    let stacking = pick(random, &[Stacking::AllOrNothing, Stacking::InOrder]);
+    // A refusal that is repeated locally shows the other tiers as they last stood.
+    let repeats_refusals = seed.is_multiple_of(5);
+    let (memory, shared) = (Side::new(None, seed, &tiers).await, Side::new(Some(redis), seed, &tiers).await);
+    let (mut open, mut refusals) = (Vec::new(), 0);
+    for step in 0..STEPS {
+        let place = format!("seed {seed}, step {step}, {stacking:?} {tiers:?}");
+        let request = random_request(random, &tiers);
+        let (ours, theirs) = (memory.charge(&request[0]), shared.charge(&request[0]));
+        match random.u8(..40) {
+            0..6 => {
+                let pause = pick(random, &[1, 6, 333, 1000, 2500]);
+                memory.0.wait(pause).await;
+                shared.0.wait(pause).await;
+            }
+            6..14 if !open.is_empty() => {
+                let (ask, ours, theirs): (Ask, _, _) = open.swap_remove(random.usize(..open.len()));
+                let refund = random.bool() || tiers[ask.0].algorithm == Algorithm::Concurrency;
+                memory.0.settle(memory.charge(&ask), ours, refund).await;
+                shared.0.settle(shared.charge(&ask), theirs, refund).await;
+            }
+            14 if !repeats_refusals => {
+                assert_eq!(memory.0.inspect(ours).await, shared.0.inspect(theirs).await, "{place}");
+            }
+            15 => {
+                memory.0.reset(ours).await;
+                shared.0.reset(theirs).await;
+            }
+            _ => {
+                if !repeats_refusals {
+                    shared.0.shared.as_ref().unwrap().forget_refusals();
+                }
+                let (admitted, ours) = memory.decide(&request, stacking).await;
+                let (also_admitted, theirs) = shared.decide(&request, stacking).await;
+                assert_eq!((admitted, ours.now), (also_admitted, theirs.now), "{place}");
+                refusals += usize::from(!admitted);
+                for ((ask, ours), theirs) in request.iter().zip(ours.outcomes).zip(theirs.outcomes) {
+                    if !repeats_refusals {
+                        assert_eq!(comparable(&ours), comparable(&theirs), "{ask:?} of {request:?}, {place}");
+                    }
+                    open.extend(ours.receipt.map(|_| (*ask, ours, theirs)));
+                }
+            }
+        }
+    }
+    refusals
+}
+
+async fn compare_all(redis: &Redis, seeds: std::ops::Range<u64>) {
+    let (mut refusals, steps) = (0, seeds.clone().count() * STEPS);
+    for seed in seeds {
+        refusals += compare(redis, seed).await;
+    }
+    assert!((steps / 10..steps * 7 / 10).contains(&refusals), "the histories are one-sided");
+    for key in redis.keys() {
+        let holder = redis.servers.iter().find_map(|s| s.try_query::<i64>(&format!("PTTL {key}")).ok());
+        assert!(holder.unwrap() > 0, "{key} never expires");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis"]
+async fn redis_decides_as_memory_does() {
+    compare_all(&Redis::single(), 0..80).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis"]
+async fn a_cluster_decides_as_memory_does() {
+    compare_all(&Redis::cluster(), 100..140).await;
+}
