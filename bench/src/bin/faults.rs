@@ -32,7 +32,12 @@ const FAULTS: [Fault; 5] = [
     Fault { name: "Frozen", start: Redis::single, strike: freeze, bound: LIMIT + SHARES },
     Fault { name: "Killed", start: Redis::single, strike: kill, bound: 2 * LIMIT + SHARES },
     Fault { name: "Flushed", start: Redis::single, strike: flush, bound: 2 * LIMIT },
-    Fault { name: "Failed over", start: Redis::sentinel, strike: fail_over, bound: 2 * LIMIT + SHARES },
+    Fault {
+        name: "Failed over",
+        start: Redis::sentinel,
+        strike: fail_over,
+        bound: 2 * LIMIT + SHARES,
+    },
     Fault { name: "Resharded", start: Redis::cluster, strike: reshard, bound: LIMIT },
 ];
 
@@ -122,7 +127,8 @@ fn run(fault: &Fault) -> bool {
         }
         sleep(PHASE);
         (fault.strike)(&mut redis);
-        let (returned, is_up) = (Instant::now(), |node: &Penstock| node.metric("penstock_store_up", &[]) == 1.0);
+        let (returned, is_up) =
+            (Instant::now(), |node: &Penstock| node.metric("penstock_store_up", &[]) == 1.0);
         wait_until("every node to use Redis again", || nodes.iter().all(is_up));
         let recovery = returned.elapsed();
         sleep(PHASE);
@@ -139,13 +145,19 @@ fn run(fault: &Fault) -> bool {
         fault.bound,
         recovery.as_millis()
     );
-    errors == 0 && slowest < HUNG && (LIMIT..=fault.bound).contains(&most) && recovery < LONGEST_RECOVERY
+    errors == 0
+        && slowest < HUNG
+        && (LIMIT..=fault.bound).contains(&most)
+        && recovery < LONGEST_RECOVERY
 }
 
 fn main() -> ExitCode {
-    println!("| Fault | Requests | 5xx | Slowest | Most admitted for a key | Bound | Back on Redis after |");
+    println!(
+        "| Fault | Requests | 5xx | Slowest | Most admitted for a key | Bound | Back on Redis after |"
+    );
     println!("|---|---|---|---|---|---|---|");
-    let broken: Vec<&str> = FAULTS.iter().filter(|fault| !run(fault)).map(|fault| fault.name).collect();
+    let broken: Vec<&str> =
+        FAULTS.iter().filter(|fault| !run(fault)).map(|fault| fault.name).collect();
     if broken.is_empty() {
         return ExitCode::SUCCESS;
     }

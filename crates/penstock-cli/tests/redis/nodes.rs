@@ -8,8 +8,10 @@ use crate::{Node, STRICT, TIER, at_once, count, keyed};
 #[ignore = "needs redis"]
 fn two_processes_enforce_clipcash_as_one_and_a_restarted_one_knows_the_counts() {
     let redis = Redis::single();
-    let preset = include_str!("../../presets/clipcash.toml").replace("[store]", "[store]\ntimeout = '5s'");
-    let start = || Node::start(Penstock::serve(&preset).env("REDIS_URL", redis.url()).env("REPLICAS", "2"));
+    let preset =
+        include_str!("../../presets/clipcash.toml").replace("[store]", "[store]\ntimeout = '5s'");
+    let start =
+        || Node::start(Penstock::serve(&preset).env("REDIS_URL", redis.url()).env("REPLICAS", "2"));
     let (first, second, login) = (start(), start(), Request::post("/auth/login"));
     let responses: Vec<_> = (0..8).map(|turn| [&first, &second][turn % 2].send(&login)).collect();
     let numbers = |name| responses.iter().map(|response| response.number(name)).collect::<Vec<_>>();
@@ -36,7 +38,8 @@ fn of_200_requests_at_once_over_two_nodes_exactly_40_pass() {
 #[ignore = "needs redis and faketime"]
 fn a_nodes_wall_clock_plays_no_part() {
     let redis = Redis::single();
-    let library = run(tool("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).success();
+    let library =
+        run(tool("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).success();
     let tier = TIER.replace("1h", "5m");
     let nodes = ["+0", "+10", "-10", "+2h"].map(|offset| {
         let launch = Node::launch(&redis.url(), STRICT, &tier).env("LD_PRELOAD", library.trim());
@@ -55,7 +58,8 @@ fn a_nodes_wall_clock_plays_no_part() {
 fn every_counter_expires_when_its_units_are_back_and_holds_no_secret() {
     let redis = Redis::single();
     let algorithms = ["fixed-window", "sliding-window", "token-bucket"];
-    let tier = |name| format!("{}algorithm = '{name}'\n", TIER.replace("api", name).replace("40", "2"));
+    let tier =
+        |name| format!("{}algorithm = '{name}'\n", TIER.replace("api", name).replace("40", "2"));
     // A lone fixed window takes the script's short path.
     for tiers in [TIER.to_owned(), algorithms.map(tier).concat()] {
         Node::new(&redis.url(), STRICT, &tiers).statuses(&keyed("hunter2"), 3);
@@ -64,6 +68,9 @@ fn every_counter_expires_when_its_units_are_back_and_holds_no_secret() {
     assert_eq!(counters.len(), 4);
     for key in counters {
         let left: i64 = redis.server().query(&format!("PTTL {key}"));
-        assert!((3_500_000..=3_600_000).contains(&left) && !key.contains("hunter2"), "{key}: {left}");
+        assert!(
+            (3_500_000..=3_600_000).contains(&left) && !key.contains("hunter2"),
+            "{key}: {left}"
+        );
     }
 }

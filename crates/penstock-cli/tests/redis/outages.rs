@@ -12,10 +12,13 @@ fn each_tier_follows_its_own_rule_and_local_counts_last_between_outages() {
     let mut redis = Redis::single();
     redis.servers[0].kill();
     let tier = |mode| {
-        format!("[[tier]]\nname = '{mode}'\nlimit = 5\nwindow = '1h'\nroutes = ['/{mode}']\non_store_error = '{mode}'\n")
+        format!(
+            "[[tier]]\nname = '{mode}'\nlimit = 5\nwindow = '1h'\nroutes = ['/{mode}']\non_store_error = '{mode}'\n"
+        )
     };
     let tiers = ["local", "allow", "refuse"].map(tier).concat();
-    let node = Node::new(&redis.url(), "timeout = '5s'\nnodes = 2\n[exempt]\nroutes = ['/free']", &tiers);
+    let node =
+        Node::new(&redis.url(), "timeout = '5s'\nnodes = 2\n[exempt]\nroutes = ['/free']", &tiers);
     let statuses = |path, times| node.statuses(&Request::get(path), times);
 
     assert_eq!(statuses("/local", 2), [200, 200]);
@@ -24,13 +27,16 @@ fn each_tier_follows_its_own_rule_and_local_counts_last_between_outages() {
     assert_eq!((refused.status, refused.number("retry-after")), (503, 1));
     assert_eq!(node.get("/free").status, 200);
     let ready = Request::get("/readyz").send(node.admin());
-    assert!(ready.status == 200 && ready.text().contains("down"), "{}", ready.text());
+    assert_eq!((ready.status, &ready.json()["store"]["up"]), (200, &false.into()));
 
     redis.servers[0].restart();
     node.wait_for_store(true);
     assert_eq!(count(&statuses("/refuse", 9), 200), 5);
     let log = node.process.stderr();
-    assert_eq!(["Redis is unavailable", "Redis is back"].map(|line| log.matches(line).count()), [1, 1]);
+    assert_eq!(
+        ["Redis is unavailable", "Redis is back"].map(|line| log.matches(line).count()),
+        [1, 1]
+    );
 
     redis.servers[0].kill();
     assert_eq!(statuses("/local", 2), [200, 429]);
@@ -47,7 +53,10 @@ fn a_request_answered_while_redis_is_frozen_is_not_charged_late() {
     let calls = node.metric("penstock_store_calls_total", &[]);
     assert_eq!(count(&node.statuses(&keyed("a"), 30), 200), 30);
     node.wait_for_store(false);
-    assert!(node.metric("penstock_store_calls_total", &[]) <= calls + 2.0, "the breaker stayed shut");
+    assert!(
+        node.metric("penstock_store_calls_total", &[]) <= calls + 2.0,
+        "the breaker stayed shut"
+    );
     redis.server().thaw();
     node.wait_for_store(true);
     assert_eq!(node.spend("a"), 38);
@@ -88,7 +97,9 @@ fn a_restart_under_load_shows_no_client_an_error() {
         redis.servers[0].restart();
     });
     assert_eq!(count(&statuses, 200), 600);
-    testkit::wait_until("counting in Redis again", || node.spend("c") > 0 && !redis.keys().is_empty());
+    testkit::wait_until("counting in Redis again", || {
+        node.spend("c") > 0 && !redis.keys().is_empty()
+    });
 }
 
 #[test]

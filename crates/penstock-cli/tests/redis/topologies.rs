@@ -14,7 +14,9 @@ fn tls_with_a_private_authority_an_acl_user_and_a_database() {
     let docs = fs::read_to_string(testkit::repository().join("docs/redis.md")).unwrap();
     let rule = docs.lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
     let redis = Redis::tls(&authority, &format!("user {}", rule.replace("PASSWORD", "hunter2")));
-    let url = |password: &str| format!("{}/3", redis.url().replace("://", &format!("://penstock:{password}@")));
+    let url = |password: &str| {
+        format!("{}/3", redis.url().replace("://", &format!("://penstock:{password}@")))
+    };
     let trusting = format!("{STRICT}\nca_file = {:?}", authority.root);
 
     let node = Node::new(&url("hunter2"), &trusting, TIER);
@@ -22,7 +24,9 @@ fn tls_with_a_private_authority_an_acl_user_and_a_database() {
     assert!(redis.server().info("db3").starts_with("keys="));
     assert!(redis.server().query::<Vec<()>>("ACL LOG").is_empty(), "a command was denied");
 
-    for (url, store_keys, cause) in [(url("hunter3"), &*trusting, "auth"), (url("hunter2"), STRICT, "certificate")] {
+    for (url, store_keys, cause) in
+        [(url("hunter3"), &*trusting, "wrongpass"), (url("hunter2"), STRICT, "certificate")]
+    {
         let node = Node::new(&url, store_keys, TIER);
         assert_eq!(node.send(&keyed("a")).status, 503);
         let log = node.process.stderr();
@@ -37,7 +41,9 @@ fn the_new_master_is_found_after_a_failover_that_leaves_the_old_one_a_replica() 
     let (old, new) = (&redis.servers[0], &redis.servers[1]);
     let node = Node::new(&redis.url(), STRICT, TIER);
     assert_eq!(node.spend("a"), 39);
-    wait_until("the count to be replicated", || !new.query::<Vec<String>>("KEYS *:api:*").is_empty());
+    wait_until("the count to be replicated", || {
+        !new.query::<Vec<String>>("KEYS *:api:*").is_empty()
+    });
     redis.fail_over();
     old.run(&format!("REPLICAOF 127.0.0.1 {}", new.port));
     wait_until("the new master to be found", || node.send(&keyed("b")).status == 200);
@@ -52,7 +58,8 @@ fn a_cluster_enforces_address_and_user_keys_together_and_spreads_them() {
     let nodes = [(); 2].map(|()| Node::new(&redis.url(), STRICT, &tiers));
     let statuses = at_once(&nodes, &keyed("{}"), 80);
     assert_eq!((count(&statuses, 200), count(&statuses, 429)), (40, 40));
-    let others: Vec<_> = (0..70).map(|user| nodes[0].send(&keyed(&format!("{{a}}{user}"))).status).collect();
+    let others: Vec<_> =
+        (0..70).map(|user| nodes[0].send(&keyed(&format!("{{a}}{user}"))).status).collect();
     assert_eq!((count(&others, 200), count(&others, 429)), (60, 10));
     let keys_on = |server: &RedisServer| server.query::<usize>("DBSIZE");
     assert!(redis.servers.iter().all(|server| keys_on(server) >= 10));
@@ -62,7 +69,11 @@ fn a_cluster_enforces_address_and_user_keys_together_and_spreads_them() {
 #[ignore = "needs redis"]
 fn counts_stay_exact_while_their_slot_moves() {
     let redis = Redis::cluster();
-    let node = Node::new(&redis.url(), STRICT, &format!("{TIER}{}", TIER.replace("api", "wide").replace("40", "90")));
+    let node = Node::new(
+        &redis.url(),
+        STRICT,
+        &format!("{TIER}{}", TIER.replace("api", "wide").replace("40", "90")),
+    );
     assert_eq!(node.spend("a"), 39);
     let keys: Vec<_> = redis.keys().into_iter().filter(|key| key.contains(":v1:{")).collect();
     let (slot, from) = redis.locate(&keys[0]);

@@ -16,6 +16,8 @@ pub use crate::limiter::{Admission, Applied, Explanation, PassedOver, TierExplan
 use crate::limiter::{Ending, Host, Stack};
 use crate::route::Target;
 pub use crate::route::{HostPattern, RoutePattern, TooAmbiguous, other_readings};
+#[cfg(feature = "redis")]
+pub use crate::store::check_store;
 pub use crate::store::{Outcome, SharedStats, StoreError, StoreStats, Verdict};
 pub use crate::time::{Clock, Millis, Moment};
 use crate::{Decision, Error, LimitLayer, Limiter, Policy, TierDecision};

@@ -14,6 +14,8 @@ mod stats;
 #[cfg(all(test, feature = "redis"))]
 mod tests;
 
+#[cfg(feature = "redis")]
+pub use self::redis::check_store;
 pub(crate) use account::Account;
 pub(crate) use charge::{Charge, PerTier, Receipt, Ruling, Settlement};
 pub use charge::{Outcome, Verdict};

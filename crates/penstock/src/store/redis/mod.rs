@@ -31,6 +31,14 @@ use super::StoreError;
 use crate::policy::StoreSettings;
 use crate::time::Clock;
 
+/// Finds what is wrong with the settings themselves, without connecting.
+pub fn check_store(settings: &StoreSettings) -> Result<(), StoreError> {
+    match settings.url {
+        Some(_) => Context::new(settings, Clock::default()).map(drop),
+        None => Ok(()),
+    }
+}
+
 /// What every part of the client shares.
 pub(super) struct Context {
     target: Target,

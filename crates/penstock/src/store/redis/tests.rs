@@ -18,7 +18,10 @@ fn a_url_gives_the_topology_the_servers_and_the_login() {
         let Target { topology: found, seeds, login, .. } = target(url).unwrap();
         let found_ports: Vec<u16> = seeds.iter().map(|seed| seed.port).collect();
         assert_eq!((found, found_ports, login.database), (topology, ports, database));
-        assert_eq!((login.username.as_deref(), login.password.as_deref()), (Some("ann"), Some("p@ss")));
+        assert_eq!(
+            (login.username.as_deref(), login.password.as_deref()),
+            (Some("ann"), Some("p@ss"))
+        );
     }
 }
 

@@ -14,7 +14,8 @@ fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 fn random_tier(random: &mut Rng, name: &str, is_plain: bool) -> TierSettings {
     use Algorithm::*;
     let span = Window::Span(pick(random, &[1, 7, 1000, 2500, 9000, 200_000_000]));
-    let plain = TierSettings { window: span, ..tier(name, FixedWindow, pick(random, &[1, 3, 6, 140])) };
+    let plain =
+        TierSettings { window: span, ..tier(name, FixedWindow, pick(random, &[1, 3, 6, 140])) };
     let algorithm = pick(random, &[FixedWindow, SlidingWindow, TokenBucket, Concurrency]);
     let shadow = random.u8(..6) == 0;
     match algorithm {
@@ -24,7 +25,9 @@ fn random_tier(random: &mut Rng, name: &str, is_plain: bool) -> TierSettings {
             algorithm,
             shadow,
             window: match algorithm {
-                FixedWindow => pick(random, &[span, span, Window::CalendarDay, Window::CalendarMonth]),
+                FixedWindow => {
+                    pick(random, &[span, span, Window::CalendarDay, Window::CalendarMonth])
+                }
                 _ => span,
             },
             burst: (algorithm == TokenBucket && random.bool()).then(|| random.u32(1..9)),
@@ -81,11 +84,13 @@ fn comparable(outcome: &Outcome) -> (Outcome, bool) {
 async fn compare(redis: &Redis, seed: u64) -> usize {
     let random = &mut Rng::with_seed(seed);
     let names = &["a", "b", "c"][..random.usize(1..=3)];
-    let tiers: Vec<_> = names.iter().map(|name| random_tier(random, name, seed.is_multiple_of(4))).collect();
+    let tiers: Vec<_> =
+        names.iter().map(|name| random_tier(random, name, seed.is_multiple_of(4))).collect();
     let stacking = pick(random, &[Stacking::AllOrNothing, Stacking::InOrder]);
     // A refusal that is repeated locally shows the other tiers as they last stood.
     let repeats_refusals = seed.is_multiple_of(5);
-    let (memory, shared) = (Side::new(None, seed, &tiers).await, Side::new(Some(redis), seed, &tiers).await);
+    let (memory, shared) =
+        (Side::new(None, seed, &tiers).await, Side::new(Some(redis), seed, &tiers).await);
     let (mut open, mut refusals) = (Vec::new(), 0);
     for step in 0..STEPS {
         let place = format!("seed {seed}, step {step}, {stacking:?} {tiers:?}");
@@ -118,9 +123,14 @@ async fn compare(redis: &Redis, seed: u64) -> usize {
                 let (also_admitted, theirs) = shared.decide(&request, stacking).await;
                 assert_eq!((admitted, ours.now), (also_admitted, theirs.now), "{place}");
                 refusals += usize::from(!admitted);
-                for ((ask, ours), theirs) in request.iter().zip(ours.outcomes).zip(theirs.outcomes) {
+                for ((ask, ours), theirs) in request.iter().zip(ours.outcomes).zip(theirs.outcomes)
+                {
                     if !repeats_refusals {
-                        assert_eq!(comparable(&ours), comparable(&theirs), "{ask:?} of {request:?}, {place}");
+                        assert_eq!(
+                            comparable(&ours),
+                            comparable(&theirs),
+                            "{ask:?} of {request:?}, {place}"
+                        );
                     }
                     open.extend(ours.receipt.map(|_| (*ask, ours, theirs)));
                 }
@@ -137,7 +147,8 @@ async fn compare_all(redis: &Redis, seeds: std::ops::Range<u64>) {
     }
     assert!((steps / 10..steps * 7 / 10).contains(&refusals), "the histories are one-sided");
     for key in redis.keys() {
-        let holder = redis.servers.iter().find_map(|s| s.try_query::<i64>(&format!("PTTL {key}")).ok());
+        let holder =
+            redis.servers.iter().find_map(|s| s.try_query::<i64>(&format!("PTTL {key}")).ok());
         assert!(holder.unwrap() > 0, "{key} never expires");
     }
 }

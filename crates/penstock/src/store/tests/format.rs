@@ -8,7 +8,8 @@ const FIXTURE: &str = include_str!("counters-v1.txt");
 fn cases() -> [(TierSettings, u32, Millis); 7] {
     use Algorithm::*;
     let month = TierSettings { window: Window::CalendarMonth, ..tier("month", FixedWindow, 5) };
-    let blocking = |algorithm| TierSettings { block_for: Some(15 * MINUTE), ..tier("block", algorithm, 2) };
+    let blocking =
+        |algorithm| TierSettings { block_for: Some(15 * MINUTE), ..tier("block", algorithm, 2) };
     [
         (tier("plain", FixedWindow, 5), 2, MINUTE),
         (month, 2, 86_409_877),
@@ -52,6 +53,8 @@ async fn counters_are_still_written_as_version_1() {
     };
     let written: String = redis.keys().into_iter().map(line).collect();
     // A lease's id is random.
-    let fixed = |text: &str| text.lines().filter(|l| !l.contains("concurrency")).collect::<Vec<_>>().join("\n");
+    let fixed = |text: &str| {
+        text.lines().filter(|l| !l.contains("concurrency")).collect::<Vec<_>>().join("\n")
+    };
     assert!(fixed(&written) == fixed(FIXTURE), "the format has changed:\n{written}");
 }

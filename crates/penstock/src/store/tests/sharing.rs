@@ -48,8 +48,10 @@ async fn a_refusal_is_repeated_locally_for_a_second_unless_a_repeat_could_differ
 #[ignore = "needs redis"]
 async fn a_dead_nodes_slots_come_back() {
     let redis = Redis::single();
-    let (dying, living) = (Store::new(Some(&redis), "p").await, Store::new(Some(&redis), "p").await);
-    let [held, wanted] = [&dying, &living].map(|node| node.open(tier("a", Algorithm::Concurrency, 3)));
+    let (dying, living) =
+        (Store::new(Some(&redis), "p").await, Store::new(Some(&redis), "p").await);
+    let [held, wanted] =
+        [&dying, &living].map(|node| node.open(tier("a", Algorithm::Concurrency, 3)));
     assert_eq!(dying.drain(charge(&held, 1)).await, 3);
     drop(dying);
     living.wait(9999).await;
@@ -64,7 +66,8 @@ async fn a_dead_nodes_slots_come_back() {
 async fn a_step_of_the_clock_shifts_windows_and_a_lost_expiry_changes_nothing() {
     let redis = Redis::single();
     for algorithm in RATE_ALGORITHMS {
-        let (before, after) = (Store::new(Some(&redis), "p").await, Store::new(Some(&redis), "p").await);
+        let (before, after) =
+            (Store::new(Some(&redis), "p").await, Store::new(Some(&redis), "p").await);
         let [early, late] = [&before, &after].map(|node| node.open(tier("a", algorithm, 1)));
         before.wait(10_000).await;
         assert_eq!(before.drain(charge(&early, 1)).await, 1);

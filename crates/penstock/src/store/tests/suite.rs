@@ -176,7 +176,8 @@ async fn the_largest_values_stay_exact(store: &Store) {
 
 async fn a_look_spends_nothing_and_a_reset_forgets(store: &Store) {
     for algorithm in RATE_ALGORITHMS {
-        let account = store.open(TierSettings { block_for: Some(MINUTE), ..tier("a", algorithm, 2) });
+        let account =
+            store.open(TierSettings { block_for: Some(MINUTE), ..tier("a", algorithm, 2) });
         let charge = charge(&account, 1);
         for _ in 0..2 {
             assert_eq!(store.inspect(charge).await.remaining, 2);
