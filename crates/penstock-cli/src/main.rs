@@ -6,7 +6,10 @@ mod connection;
 mod demo;
 mod gateway;
 mod logging;
+mod numbers;
+mod page;
 mod proxy;
+mod replay;
 mod server;
 
 use std::io::{self, ErrorKind, Write};

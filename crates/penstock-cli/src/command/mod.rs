@@ -2,8 +2,10 @@
 
 mod check;
 mod demo;
+mod docs;
 mod explain;
 mod init;
+mod replay;
 mod schema;
 mod serve;
 
@@ -37,6 +39,10 @@ enum Command {
     Check(check::Args),
     /// Show which tiers a request pays in, under which key, and why
     Explain(explain::Args),
+    /// Write the API's rate-limit page for its consumers, in Markdown
+    Docs(docs::Args),
+    /// Run access logs through the policy, and show what it would have refused
+    Replay(replay::Args),
     /// Print the policy's JSON Schema, for editors
     Schema(schema::Args),
     /// Print a completion script for a shell
@@ -51,6 +57,8 @@ impl Cli {
             Command::Init(args) => init::run(args),
             Command::Check(args) => check::run(args),
             Command::Explain(args) => explain::run(args),
+            Command::Docs(args) => docs::run(args),
+            Command::Replay(args) => replay::run(args),
             Command::Schema(args) => schema::run(args),
             Command::Completions { shell } => print_completions(shell),
         }

@@ -4,7 +4,9 @@
 mod admin;
 mod deciding;
 mod policy;
+mod replay;
 
 pub use self::admin::*;
 pub use self::deciding::*;
 pub use self::policy::*;
+pub use self::replay::*;

@@ -1,0 +1,121 @@
+//! The rate-limit page for an API's consumers, in Markdown.
+
+mod advice;
+mod headers;
+mod markdown;
+mod sample;
+mod tiers;
+
+use std::fmt::{self, Display, Formatter};
+
+use anyhow::Result;
+use penstock::internal::{ResponseSettings, Settings, TierSettings};
+use penstock::{Algorithm, Limit, OnStoreError, Stacking};
+
+use self::markdown::{block, code, text};
+use self::sample::Sample;
+
+/// It holds only what consumers may know: no shadow tier, address, store or credential.
+pub struct Page {
+    tiers: Vec<TierSettings>,
+    stacking: Stacking,
+    response: ResponseSettings,
+    has_overrides: bool,
+    /// For the tier that the examples show, then for each other that has its own 429 body.
+    samples: Vec<Sample>,
+    contact: Option<String>,
+}
+
+impl Page {
+    pub fn new(settings: &Settings, contact: Option<String>) -> Result<Self> {
+        let mut tiers: Vec<_> =
+            settings.tiers.iter().filter(|tier| !tier.shadow).cloned().collect();
+        let mut has_overrides = false;
+        for tier in &mut tiers {
+            has_overrides |= !tier.key_overrides.is_empty() || !tier.address_overrides.is_empty();
+            (tier.key_overrides, tier.address_overrides) = Default::default();
+        }
+        let limiting =
+            || tiers.iter().filter(|tier| tier.limit != Limit::Unlimited || !tier.plans.is_empty());
+        let is_odd = |tier: &&TierSettings| {
+            (
+                tier.refusal_body.is_some(),
+                tier.algorithm == Algorithm::Concurrency,
+                !matches!(tier.limit, Limit::Units(1..)),
+            )
+        };
+        let typical = limiting().min_by_key(is_odd);
+        let own_bodies =
+            limiting().filter(|tier| tier.refusal_body.is_some() && Some(*tier) != typical);
+        let samples =
+            typical.into_iter().chain(own_bodies).map(|tier| Sample::of(tier, &settings.response));
+        let samples = samples.collect::<Result<_>>()?;
+        Ok(Self {
+            tiers,
+            stacking: settings.stacking,
+            response: settings.response.clone(),
+            has_overrides,
+            samples,
+            contact,
+        })
+    }
+
+    fn write_refusal(
+        &self,
+        out: &mut Formatter<'_>,
+        typical: &Sample,
+        others: &[Sample],
+    ) -> fmt::Result {
+        writeln!(out, "## When you exceed a limit\n")?;
+        writeln!(
+            out,
+            "The API answers `429 Too Many Requests` and does not carry out the request, so it is safe to send \
+             again. `Retry-After` gives the seconds to wait.\n"
+        )?;
+        writeln!(
+            out,
+            "{}",
+            block("http", &format!("{}\n{}", typical.refusal_head, typical.refusal_body))
+        )?;
+        for sample in others {
+            writeln!(
+                out,
+                "The {} tier answers with this body:\n\n{}",
+                code(&sample.tier),
+                block("text", &sample.refusal_body)
+            )?;
+        }
+        if self.tiers.iter().any(|tier| tier.on_store_error == OnStoreError::Refuse) {
+            writeln!(
+                out,
+                "While limits can't be checked, the API may answer `503` with `Retry-After`. Treat it as a 429.\n"
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Page {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(out, "# Rate limits\n")?;
+        let Some((typical, others)) = self.samples.split_first() else {
+            return writeln!(out, "This API enforces no rate limits at present.");
+        };
+        writeln!(
+            out,
+            "This API limits how often you may call it, so that it stays fast and fair for everyone.\n"
+        )?;
+        self.write_tiers(out)?;
+        headers::write(out, &self.response, typical)?;
+        self.write_refusal(out, typical, others)?;
+        advice::write(out, &self.response)?;
+        match &self.contact {
+            Some(contact) => writeln!(
+                out,
+                "\n## Higher limits\n\nIf you need more, say which routes and what rate. Contact: {}",
+                text(contact)
+            ),
+            None => Ok(()),
+        }
+    }
+}

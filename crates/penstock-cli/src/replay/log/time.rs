@@ -1,0 +1,68 @@
+//! The ways that logs write an instant.
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+use penstock::internal::Millis;
+
+/// Reads times. It remembers the last, since a busy log repeats it line after line.
+#[derive(Default)]
+pub struct TimeReader {
+    last_text: Vec<u8>,
+    last: Option<Millis>,
+}
+
+impl TimeReader {
+    pub fn read(&mut self, text: &[u8]) -> Option<Millis> {
+        if text != self.last_text {
+            text.clone_into(&mut self.last_text);
+            self.last = str::from_utf8(text).ok().and_then(parse);
+        }
+        self.last
+    }
+}
+
+fn parse(text: &str) -> Option<Millis> {
+    let text = text.trim_matches(['[', ']', ' ']);
+    let instant = match text.as_bytes() {
+        [_, b'/', ..] | [_, _, b'/', ..] => common_log(text)?,
+        [_, _, _, _, b'-', ..] => iso_8601(text)?,
+        _ => since_1970(text)?,
+    };
+    Millis::try_from(instant.as_millisecond()).ok()
+}
+
+/// `10/Oct/2000:13:55:36 -0700`
+fn common_log(text: &str) -> Option<Timestamp> {
+    Timestamp::strptime("%d/%b/%Y:%H:%M:%S%.f %z", text)
+        .or_else(|_| Timestamp::strptime("%d/%b/%Y:%H:%M:%S%.f %:z", text))
+        .or_else(|_| Offset::UTC.to_timestamp(DateTime::strptime("%d/%b/%Y:%H:%M:%S%.f", text)?))
+        .ok()
+}
+
+fn iso_8601(text: &str) -> Option<Timestamp> {
+    let Ok(pieces) = Pieces::parse(text) else {
+        return Timestamp::strptime("%F %T%.f %z", text).ok();
+    };
+    let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
+    offset.to_timestamp(pieces.date().to_datetime(pieces.time()?)).ok()
+}
+
+/// Seconds, or thousandths, millionths or billionths of one. From 1973 to 5138, the number of
+/// digits tells which.
+fn since_1970(text: &str) -> Option<Timestamp> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let number: i64 = whole.parse().ok()?;
+    let millis = match whole.len() {
+        9..=11 => {
+            let mut digits = fraction.chars().chain(['0'; 3]).take(3);
+            digits.try_fold(number, |sum, digit| Some(sum * 10 + i64::from(digit.to_digit(10)?)))?
+        }
+        12..=14 => number,
+        15..=17 => number / 1_000,
+        18.. => number / 1_000_000,
+        _ => return None,
+    };
+    Timestamp::from_millisecond(millis).ok()
+}

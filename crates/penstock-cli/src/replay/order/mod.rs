@@ -1,0 +1,72 @@
+//! Merges logs into one stream in order of time.
+//!
+//! A line that comes too late for its place can't be decided at the clock's present: a log
+//! appended to a newer one would then be one huge burst. It goes to a further *lane*, which is
+//! ordered in the same way and replayed on a clock and counters of its own.
+
+mod reorder;
+mod shelf;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+
+use anyhow::{Result, ensure};
+use penstock::internal::Millis;
+
+use super::entry::Entry;
+use super::log::{Parser, Skipped, Source};
+use reorder::{Lane, Reorder};
+
+/// How far a line may lag behind the lines before it.
+const DISORDER: Millis = 5 * 60 * 1000;
+const MOST_LANES: usize = 100;
+
+/// Hands every usable line to `take`, with its lane. Within a lane, time never goes back.
+pub fn merge(
+    mut sources: Vec<Source>,
+    parser: &mut Parser,
+    mut take: impl FnMut(usize, &Entry<'_>) -> Result<()>,
+) -> Result<Skipped> {
+    // Ties must not depend on the order of the arguments.
+    sources.sort_by(|one, other| one.name.cmp(&other.name));
+    let mut fronts: BinaryHeap<_> =
+        sources.iter().map(Source::front).zip(0..).map(Reverse).collect();
+    let (mut reorder, mut lanes, mut skipped) =
+        (Reorder::default(), Vec::new(), Skipped::default());
+
+    while let Some(mut hindmost) = fronts.peek_mut() {
+        let Reverse((front, index)) = *hindmost;
+        let source: &mut Source = &mut sources[index];
+        let Some(lane) =
+            source.next(parser, &mut skipped, |entry| hold(entry, &mut lanes, &mut reorder))?
+        else {
+            PeekMut::pop(hindmost);
+            continue;
+        };
+        let lane = lane?;
+        let settled = front.min(source.front()).saturating_sub(DISORDER);
+        reorder.release(&mut lanes[lane], settled, |entry| take(lane, entry))?;
+        *hindmost = Reverse((source.front(), index));
+    }
+    for (index, lane) in lanes.iter_mut().enumerate() {
+        reorder.release(lane, Millis::MAX, |entry| take(index, entry))?;
+    }
+    Ok(skipped)
+}
+
+/// Puts an entry in the first lane that has not passed its time.
+fn hold(entry: &Entry<'_>, lanes: &mut Vec<Lane>, reorder: &mut Reorder) -> Result<usize> {
+    let lane = lanes.iter().position(|lane| lane.accepts(entry.time)).unwrap_or(lanes.len());
+    if lane == lanes.len() {
+        ensure!(
+            lane < MOST_LANES,
+            "the log jumps back in time more than {MOST_LANES} times; give its files one by one, or sort it"
+        );
+        lanes.push(Lane::default());
+    }
+    reorder.push(&mut lanes[lane], entry)?;
+    Ok(lane)
+}

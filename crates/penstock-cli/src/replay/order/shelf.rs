@@ -1,0 +1,47 @@
+//! Blocks of waiting entries, kept in a temporary file so that a busy log costs no more memory
+//! than a quiet one.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+
+pub const BLOCK_SIZE: usize = 16 << 10;
+
+/// Where a block lies.
+#[derive(Clone, Copy)]
+pub struct Place(u32);
+
+#[derive(Default)]
+pub struct Shelf {
+    /// Made on first use. It has no name, so it goes with the process.
+    file: Option<File>,
+    places: u32,
+    free: Vec<Place>,
+}
+
+impl Shelf {
+    pub fn put(&mut self, block: &[u8; BLOCK_SIZE]) -> io::Result<Place> {
+        let place = self.free.pop().unwrap_or_else(|| {
+            self.places += 1;
+            Place(self.places - 1)
+        });
+        self.seek(place)?.write_all(block)?;
+        Ok(place)
+    }
+
+    /// Appends a block to `out`, and frees its place.
+    pub fn take(&mut self, place: Place, out: &mut Vec<u8>) -> io::Result<()> {
+        let start = out.len();
+        out.resize(start + BLOCK_SIZE, 0);
+        self.free.push(place);
+        self.seek(place)?.read_exact(&mut out[start..])
+    }
+
+    fn seek(&mut self, place: Place) -> io::Result<&mut File> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile()?),
+        };
+        file.seek(SeekFrom::Start(u64::from(place.0) * BLOCK_SIZE as u64))?;
+        Ok(file)
+    }
+}

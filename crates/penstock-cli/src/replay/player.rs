@@ -1,0 +1,150 @@
+//! Puts logged requests to the production limiter, on the log's time.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use bytes::BytesMut;
+use futures_util::FutureExt;
+use http::header::{ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use penstock::internal::{self, Admission, Clock, Count, Incoming, Millis, Peer, Settings};
+use penstock::{Attrs, Decision, Limiter};
+
+use super::entry::Entry;
+use super::log::Extra;
+use super::scope::{FORWARDED_FOR, REFUSED_BY};
+
+const WOULD_WAIT: &str = "the limiter tried to reach another server, which a replay never does";
+const REQUESTS_BETWEEN_SWEEPS: u64 = 100_000;
+
+pub struct Player<'a> {
+    settings: &'a Settings,
+    extras: &'a [Extra],
+    awaits_status: bool,
+    lanes: Vec<Lane>,
+    headers: HeaderMap,
+    /// Header values are cut from this, which spares each its own allocation.
+    arena: BytesMut,
+}
+
+/// One limiter and its clock.
+struct Lane {
+    limiter: Limiter,
+    clock: Clock,
+    requests: u64,
+    /// Requests whose status was not yet known, by when it was.
+    unanswered: BTreeMap<(Millis, u64), (Admission, StatusCode)>,
+}
+
+impl<'a> Player<'a> {
+    pub fn new(settings: &'a Settings, extras: &'a [Extra]) -> Self {
+        let awaits_status = settings.tiers.iter().any(|tier| tier.count != Count::All);
+        Self {
+            settings,
+            extras,
+            awaits_status,
+            lanes: Vec::new(),
+            headers: HeaderMap::new(),
+            arena: BytesMut::new(),
+        }
+    }
+
+    /// Decides one request, and shows the decision to `watch`.
+    pub fn play<T>(
+        &mut self,
+        lane: usize,
+        entry: &Entry<'_>,
+        watch: impl FnOnce(&Decision) -> T,
+    ) -> Result<T> {
+        while self.lanes.len() <= lane {
+            self.lanes.push(Lane::new(self.settings)?);
+        }
+        let method = Method::from_bytes(entry.method)?;
+        let (host, attrs) = self.read_extras(&method, entry);
+        let peer =
+            if self.headers.contains_key(FORWARDED_FOR) { Peer::Socket } else { Peer::Client };
+        let mut request = Incoming::new(
+            &method,
+            str::from_utf8(entry.target)?,
+            &self.headers,
+            peer(entry.address),
+        );
+        (request.host, request.attrs) = (host.or(request.host), Some(&attrs));
+
+        let lane = &mut self.lanes[lane];
+        lane.advance_to(entry.time);
+        let admission = internal::try_decide(&lane.limiter, &request).context(WOULD_WAIT)?;
+        let seen = watch(&admission);
+        let status = entry.status.and_then(|status| StatusCode::from_u16(status).ok());
+        // A request whose client left stays charged.
+        match status.filter(|&status| self.awaits_status && status != 499) {
+            Some(status) if entry.live.duration == 0 => admission.finish(status),
+            Some(status) => {
+                let answered = entry.time + Millis::from(entry.live.duration);
+                lane.unanswered.insert((answered, lane.requests), (admission, status));
+            }
+            None => {}
+        }
+        Ok(seen)
+    }
+
+    /// Fills in the headers, and returns the host and the attributes.
+    fn read_extras<'e>(&mut self, method: &Method, entry: &Entry<'e>) -> (Option<&'e str>, Attrs) {
+        self.headers.clear();
+        let (mut host, mut attrs, mut live_tier) = (None, Attrs::new(), "");
+        for (extra, value) in
+            self.extras.iter().zip(entry.extras).filter(|(_, value)| !value.is_empty())
+        {
+            match extra {
+                Extra::Query => {}
+                Extra::Host => host = str::from_utf8(value).ok(),
+                Extra::Tier => live_tier = str::from_utf8(value).unwrap_or_default(),
+                Extra::Forwarded => self.set_header(FORWARDED_FOR, value),
+                Extra::Header(name) => self.set_header(name.clone(), value),
+                Extra::Attr(name) => attrs = attrs.with(name, String::from_utf8_lossy(value)),
+            }
+        }
+        if entry.live.was_refused {
+            attrs = attrs.with(REFUSED_BY, live_tier);
+        }
+        // A log shows no more of a preflight than its method.
+        if method == Method::OPTIONS
+            && let Some(origin) = self.settings.response.cors_origins.first()
+            && !self.settings.tiers.iter().any(|tier| tier.name == live_tier)
+        {
+            self.set_header(ORIGIN, origin.as_bytes());
+            self.set_header(ACCESS_CONTROL_REQUEST_METHOD, b"GET");
+        }
+        (host, attrs)
+    }
+
+    /// A value that no server would have accepted is left out.
+    fn set_header(&mut self, name: HeaderName, value: &[u8]) {
+        self.arena.extend_from_slice(value);
+        if let Ok(value) = HeaderValue::from_maybe_shared(self.arena.split().freeze()) {
+            self.headers.insert(name, value);
+        }
+    }
+}
+
+impl Lane {
+    fn new(settings: &Settings) -> Result<Self> {
+        let clock = Clock::starting_at(0);
+        let starting = internal::limiter_on(internal::policy_of(settings.clone()), clock.clone());
+        let limiter = starting.now_or_never().context(WOULD_WAIT)??;
+        Ok(Self { limiter, clock, requests: 0, unanswered: BTreeMap::new() })
+    }
+
+    fn advance_to(&mut self, time: Millis) {
+        while let Some(next) = self.unanswered.first_entry().filter(|next| next.key().0 <= time) {
+            let ((answered, _), (admission, status)) = next.remove_entry();
+            self.clock.advance_to(answered);
+            admission.finish(status);
+        }
+        self.clock.advance_to(time);
+        self.requests += 1;
+        if self.requests.is_multiple_of(REQUESTS_BETWEEN_SWEEPS) {
+            internal::sweep(&self.limiter);
+        }
+    }
+}

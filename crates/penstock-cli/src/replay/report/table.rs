@@ -1,0 +1,171 @@
+//! The report for a terminal.
+
+use std::io::{self, Write};
+
+use super::words::{advice, percent};
+use super::{Report, TierReport};
+use crate::numbers::{count, counted};
+
+/// How many of a tier's clients and routes are shown. JSON and HTML have more.
+const SHOWN: usize = 5;
+
+impl Report {
+    pub fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
+        let (requests, clients) =
+            (counted(self.requests, "request"), counted(self.clients, "client"));
+        writeln!(out, "{requests} from {clients}, {} to {} UTC", self.from, self.to)?;
+        writeln!(
+            out,
+            "Would refuse {} ({}) from {} ({})\n",
+            counted(self.refused, "request"),
+            percent(self.refused, self.requests),
+            counted(self.clients_refused, "client"),
+            percent(self.clients_refused, self.clients),
+        )?;
+        let heading =
+            ["TIER", "LIMIT", "MATCHED", "REFUSED", "SHARE", "CLIENTS", "CLIENTS REFUSED"];
+        write_columns(out, "", 2, heading, self.tiers.iter().map(summary))?;
+        for tier in &self.tiers {
+            if let Some(reason) = &tier.reason {
+                writeln!(out, "Can't judge {}: {reason}", tier.name)?;
+            }
+        }
+        self.tiers.iter().try_for_each(|tier| self.write_sufferers(out, tier))?;
+        self.write_suggestions(out)?;
+        self.write_skipped(out)?;
+        if !self.notes.is_empty() {
+            writeln!(out, "\n{}", self.notes.join("\n"))?;
+        }
+        Ok(())
+    }
+
+    fn write_sufferers(&self, out: &mut impl Write, tier: &TierReport) -> io::Result<()> {
+        let Some((time, refused)) = self.worst_step(tier) else { return Ok(()) };
+        writeln!(
+            out,
+            "\n{} refuses most in the {} from {time}: {}",
+            tier.name,
+            self.step(),
+            counted(refused, "request")
+        )?;
+        let clients = tier.top_clients.iter().take(SHOWN).map(|client| {
+            let [first, last] =
+                [client.first_refused, client.last_refused].map(|time| time.to_string());
+            [client.key.clone(), count(client.refused), count(client.requests), first, last]
+        });
+        write_columns(
+            out,
+            "  ",
+            1,
+            ["CLIENT", "REFUSED", "OF", "FIRST REFUSED", "LAST REFUSED"],
+            clients,
+        )?;
+        let routes = tier
+            .top_routes
+            .iter()
+            .take(SHOWN)
+            .map(|route| [route.route.clone(), count(route.refused)]);
+        write_columns(out, "  ", 1, ["ROUTE", "REFUSED"], routes)
+    }
+
+    fn write_suggestions(&self, out: &mut impl Write) -> io::Result<()> {
+        let rows = self.tiers.iter().filter_map(|tier| {
+            let suggestion = tier.suggestion.as_ref()?;
+            let peak = &suggestion.peak;
+            let [p50, p90, p99, p999, max] =
+                [peak.p50, peak.p90, peak.p99, peak.p999, peak.max].map(count);
+            let (name, limit, clients) =
+                (tier.name.clone(), tier.limit_text(), count(suggestion.clients));
+            Some([
+                name,
+                limit,
+                clients,
+                p50,
+                p90,
+                p99,
+                p999,
+                max,
+                advice(suggestion.p99),
+                advice(suggestion.p999),
+            ])
+        });
+        let mut rows = rows.peekable();
+        if rows.peek().is_none() {
+            return Ok(());
+        }
+        writeln!(
+            out,
+            "\nEach client's peak use in one window, and the smallest limit that leaves a share of clients untouched"
+        )?;
+        let heading = [
+            "TIER",
+            "LIMIT",
+            "CLIENTS",
+            "MEDIAN",
+            "P90",
+            "P99",
+            "P99.9",
+            "MAX",
+            "FOR 99%",
+            "FOR 99.9%",
+        ];
+        write_columns(out, "", 2, heading, rows)
+    }
+
+    fn write_skipped(&self, out: &mut impl Write) -> io::Result<()> {
+        if self.skipped == 0 {
+            return Ok(());
+        }
+        writeln!(out, "\nSkipped {}: {}", counted(self.skipped, "line"), self.skipped_text())?;
+        for line in &self.skipped_lines {
+            writeln!(out, "  {}:{}: {}: {}", line.file, line.line, line.reason, line.text)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn skipped_text(&self) -> String {
+        let reasons = self
+            .skipped_reasons
+            .iter()
+            .map(|(reason, &lines)| format!("{reason} ({})", count(lines)));
+        reasons.collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn summary(tier: &TierReport) -> [String; 7] {
+    let name = format!("{}{}", tier.name, if tier.shadow { " (shadow)" } else { "" });
+    let figures = [
+        count(tier.refused),
+        percent(tier.refused, tier.matched),
+        count(tier.clients),
+        count(tier.clients_refused),
+    ];
+    let [refused, share, clients, clients_refused] =
+        figures.map(|figure| if tier.judged { figure } else { "?".to_owned() });
+    [name, tier.limit_text(), count(tier.matched), refused, share, clients, clients_refused]
+}
+
+/// The first `text_columns` are aligned left, and the figures after them right.
+fn write_columns<const N: usize>(
+    out: &mut impl Write,
+    indent: &str,
+    text_columns: usize,
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max)
+    });
+    for row in &rows {
+        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
+            if column < text_columns {
+                format!("{cell:<width$}")
+            } else {
+                format!("{cell:>width$}")
+            }
+        });
+        writeln!(out, "{indent}{}", cells.collect::<Vec<_>>().join("  "))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! Which tiers the logs can judge, and the policy that is replayed in the end.
+
+use http::HeaderName;
+use http::header::{AUTHORIZATION, COOKIE};
+use penstock::internal::{Count, JwtKey, KeyPart, KeySpec, Settings, Source, TierSettings, Window};
+use penstock::{Algorithm, Limit};
+
+use super::entry::Entry;
+use super::log::{Extra, FieldName};
+
+pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+/// The attribute that names the tier which refused a request live. No policy can spell it.
+pub const REFUSED_BY: &str = " refused by";
+/// The limit of a tier that counts, but never refuses.
+pub const BOUNDLESS: u32 = u32::MAX;
+/// Far above any log's live keys, so that no eviction blurs the result.
+const MOST_KEYS: usize = 1 << 30;
+
+/// What the first lines of the logs hold, out of all that the policy could use.
+pub struct Survey {
+    pub extras: Vec<Extra>,
+    found: Vec<bool>,
+    has_status: bool,
+}
+
+impl Survey {
+    pub fn new(settings: &Settings, flags: &[FieldName]) -> Self {
+        let mut extras = vec![Extra::Forwarded, Extra::Tier];
+        let hosts =
+            settings.tiers.iter().filter(|tier| !tier.hosts.is_empty()).map(|_| Extra::Host);
+        for extra in settings.tiers.iter().flat_map(parts).filter_map(carrier).chain(hosts) {
+            if !extras.contains(&extra) {
+                extras.push(extra);
+            }
+        }
+        let is_named = |extra| flags.iter().any(|flag| flag.extra() == Some(extra));
+        let found = extras.iter().map(is_named).collect();
+        Self { extras, found, has_status: false }
+    }
+
+    pub fn observe(&mut self, entry: &Entry<'_>) {
+        self.has_status |= entry.status.is_some();
+        for (found, value) in self.found.iter_mut().zip(entry.extras) {
+            *found |= !value.is_empty();
+        }
+    }
+
+    fn has(&self, wanted: &Extra) -> bool {
+        self.extras.iter().zip(&self.found).any(|(extra, &found)| found && extra == wanted)
+    }
+
+    /// Why the logs can't judge a tier, if they can't.
+    fn obstacle(&self, tier: &TierSettings, settings: &Settings) -> Option<String> {
+        let has_jwks =
+            settings.jwt.as_ref().is_some_and(|jwt| matches!(jwt.key, JwtKey::JwksUrl(_)));
+        let lacks = |part: &KeyPart| match &part.source {
+            Source::Body(_) => Some(format!("a log has no {}", part.source)),
+            Source::Jwt(_) if has_jwks => {
+                Some(format!("{} needs the JWKS, which replay never fetches", part.source))
+            }
+            source => carrier(part)
+                .filter(|extra| !self.has(extra))
+                .map(|_| format!("the log has no {source}")),
+        };
+        let reason = if tier.manual {
+            "it is attached in an application's code"
+        } else if tier.algorithm == Algorithm::Concurrency {
+            "a log doesn't show which requests were in flight"
+        } else if !tier.hosts.is_empty() && !self.has(&Extra::Host) {
+            "the log has no host"
+        } else if tier.count != Count::All && !self.has_status {
+            "the log has no status"
+        } else {
+            return parts(tier).find_map(lacks);
+        };
+        Some(reason.to_owned())
+    }
+}
+
+/// What is replayed.
+pub struct Scope {
+    pub settings: Settings,
+    /// What to read from each line.
+    pub extras: Vec<Extra>,
+    /// By tier: why the logs can't judge it.
+    pub obstacles: Vec<Option<String>>,
+    /// Whether lines name a forwarded address that the policy does not believe.
+    pub ignores_forwarded: bool,
+}
+
+impl Scope {
+    pub fn new(policy: &Settings, survey: &Survey) -> Self {
+        let obstacles: Vec<_> =
+            policy.tiers.iter().map(|tier| survey.obstacle(tier, policy)).collect();
+        let mut settings = policy.clone();
+        for (tier, obstacle) in settings.tiers.iter_mut().zip(&obstacles) {
+            if obstacle.is_some() {
+                *tier = stand_in(tier);
+            } else if tier.limit == Limit::Unlimited && tier.burst.is_none() {
+                tier.limit = BOUNDLESS.into();
+            }
+        }
+        settings.jwt.take_if(|jwt| matches!(jwt.key, JwtKey::JwksUrl(_)));
+        settings.clients.address_header = FORWARDED_FOR;
+        settings.store.max_keys = MOST_KEYS;
+
+        let trusts_proxies =
+            policy.clients.trusted_hops > 0 || !policy.clients.trusted_proxies.is_empty();
+        let is_read = |extra: &&Extra| {
+            if **extra == Extra::Forwarded { trusts_proxies } else { survey.has(extra) }
+        };
+        Self {
+            settings,
+            extras: survey.extras.iter().filter(is_read).cloned().collect(),
+            obstacles,
+            ignores_forwarded: !trusts_proxies && survey.has(&Extra::Forwarded),
+        }
+    }
+
+    /// False for the built-in preflight tier, which comes after the policy's.
+    pub fn judges(&self, tier: usize) -> bool {
+        self.obstacles.get(tier).is_some_and(Option::is_none)
+    }
+}
+
+/// Takes the place of a tier that can't be judged. It matches the same requests, so fallback
+/// tiers get no more than their own, and it refuses only what Penstock's own log says it refused.
+fn stand_in(tier: &TierSettings) -> TierSettings {
+    let is_slots = tier.algorithm == Algorithm::Concurrency;
+    TierSettings {
+        algorithm: if is_slots { Algorithm::Concurrency } else { Algorithm::FixedWindow },
+        routes: tier.routes.clone(),
+        except: tier.except.clone(),
+        hosts: tier.hosts.clone(),
+        fallback: tier.fallback,
+        manual: tier.manual,
+        count: tier.count.clone(),
+        shadow: tier.shadow,
+        key: KeySpec::address(),
+        plan_from: Some(KeyPart { source: Source::Attr(REFUSED_BY.to_owned()), lower: false }),
+        plans: [(tier.name.clone(), Limit::Units(0))].into(),
+        ..TierSettings::new(&tier.name, BOUNDLESS.into(), Window::Span(1))
+    }
+}
+
+fn parts(tier: &TierSettings) -> impl Iterator<Item = &KeyPart> {
+    tier.key.parts().iter().chain(&tier.plan_from)
+}
+
+/// What a log must hold, beyond address and path, to give a key part.
+fn carrier(part: &KeyPart) -> Option<Extra> {
+    match &part.source {
+        Source::Ip | Source::All | Source::Route | Source::Param(_) | Source::Body(_) => None,
+        Source::Bearer | Source::Jwt(_) => Some(Extra::Header(AUTHORIZATION)),
+        Source::Cookie(_) => Some(Extra::Header(COOKIE)),
+        Source::Header(name) => Some(Extra::Header(name.clone())),
+        Source::Query(_) => Some(Extra::Query),
+        Source::Attr(name) => Some(Extra::Attr(name.clone())),
+    }
+}

@@ -1,0 +1,76 @@
+//! The ordered requests, kept in a temporary file so that they can be replayed many times.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use penstock::Decision;
+use penstock::internal::tier_detail;
+
+use crate::replay::entry::Entry;
+
+const BUFFER_SIZE: usize = 64 << 10;
+
+/// Each record is three numbers (lane, one of the request's tiers, length) and an entry.
+pub struct Recording {
+    file: BufWriter<File>,
+    /// By tier: its group. Tiers that never meet in a request, even through others, can't sway
+    /// each other, so a trial of one leaves out the other's requests.
+    groups: Vec<usize>,
+    entry: Vec<u8>,
+}
+
+impl Recording {
+    pub fn new(tiers: usize) -> io::Result<Self> {
+        let file = BufWriter::with_capacity(BUFFER_SIZE, tempfile::tempfile()?);
+        // One more for the built-in preflight tier.
+        Ok(Self { file, groups: (0..=tiers).collect(), entry: Vec::new() })
+    }
+
+    pub fn add(&mut self, lane: usize, entry: &Entry<'_>, decision: &Decision) -> io::Result<()> {
+        let mut tiers = decision.tiers().iter().map(|tier| tier_detail(tier).index);
+        let Some(first) = tiers.next() else { return Ok(()) };
+        for tier in tiers {
+            let (kept, joined) = (self.groups[first], self.groups[tier]);
+            if kept != joined {
+                self.groups
+                    .iter_mut()
+                    .filter(|group| **group == joined)
+                    .for_each(|group| *group = kept);
+            }
+        }
+        self.entry.clear();
+        entry.write(&mut self.entry);
+        self.file.write_all(
+            [lane, first, self.entry.len()]
+                .map(|number| (number as u32).to_le_bytes())
+                .as_flattened(),
+        )?;
+        self.file.write_all(&self.entry)
+    }
+
+    /// Hands over every request that can sway `tier`, with its lane, until `take` has seen enough.
+    pub fn play(
+        &mut self,
+        tier: usize,
+        mut take: impl FnMut(usize, &Entry<'_>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        self.file.rewind()?;
+        let mut reader = BufReader::with_capacity(BUFFER_SIZE, self.file.get_ref());
+        let mut head = [[0; 4]; 3];
+        while !reader.fill_buf()?.is_empty() {
+            reader.read_exact(head.as_flattened_mut())?;
+            let [lane, first, length] = head.map(|number| u32::from_le_bytes(number) as usize);
+            self.entry.resize(length, 0);
+            reader.read_exact(&mut self.entry)?;
+            if self.groups[first] == self.groups[tier]
+                && let Some(entry) = Entry::read(&mut self.entry.as_slice())
+                && take(lane, &entry)?.is_break()
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! Counts what a replay decided. It grows with the clients, never with the lines.
+
+mod routes;
+#[cfg(test)]
+mod tests;
+mod timeline;
+
+use hashbrown::HashMap;
+use penstock::internal::{KeyId, Millis, TierDetail, decision_outcome, tier_detail};
+use penstock::{Decision, TierDecision};
+
+use self::routes::Routes;
+pub use self::timeline::Timeline;
+use super::entry::Entry;
+use super::scope::Scope;
+
+pub struct Tally<'a> {
+    scope: &'a Scope,
+    pub requests: u64,
+    /// By a tier that enforces.
+    pub refused: u64,
+    pub exempt: u64,
+    /// Turned away before any tier counted them.
+    pub rejected: u64,
+    pub late: u64,
+    /// By address: whether any of its requests was refused.
+    pub clients: HashMap<KeyId, bool>,
+    pub tiers: Vec<TierTally>,
+    pub timeline: Timeline,
+}
+
+#[derive(Default)]
+pub struct TierTally {
+    pub matched: u64,
+    pub refused: u64,
+    pub requests_by_key: HashMap<KeyId, u64>,
+    pub refused_keys: HashMap<KeyId, RefusedKey>,
+    pub routes: Routes,
+}
+
+pub struct RefusedKey {
+    /// As the admin API writes it, so an id where it may be secret.
+    pub written: String,
+    pub refused: u64,
+    pub first: Millis,
+    pub last: Millis,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(scope: &'a Scope) -> Self {
+        let tiers = scope.settings.tiers.iter().map(|_| TierTally::default()).collect();
+        let (clients, timeline) = (HashMap::new(), Timeline::default());
+        Self {
+            scope,
+            requests: 0,
+            refused: 0,
+            exempt: 0,
+            rejected: 0,
+            late: 0,
+            clients,
+            tiers,
+            timeline,
+        }
+    }
+
+    /// `decision` is `None` for a request that Penstock's own log shows no tier ever saw.
+    pub fn count(&mut self, lane: usize, entry: &Entry<'_>, decision: Option<&Decision>) {
+        let slot = self.timeline.slot(entry.time);
+        let mut is_refused = false;
+        // A respelled path can pay in several counters of one tier, and is still one request.
+        let tiers = decision.map_or(&[][..], Decision::tiers);
+        for counters in
+            tiers.chunk_by(|one, other| tier_detail(one).index == tier_detail(other).index)
+        {
+            let index = tier_detail(&counters[0]).index;
+            let Some(tally) = self.tiers.get_mut(index) else { continue };
+            tally.matched += 1;
+            if self.scope.judges(index) && tally.count(entry, counters) {
+                slot.refuse_in(index, 1);
+                is_refused |= !counters[0].is_shadow();
+            }
+        }
+        slot.requests += 1;
+        slot.refused += u64::from(is_refused);
+        self.requests += 1;
+        self.refused += u64::from(is_refused);
+        self.late += u64::from(lane > 0);
+        if tiers.is_empty() {
+            self.exempt +=
+                u64::from(decision.is_some_and(|decision| decision_outcome(decision) == "exempt"));
+            self.rejected += u64::from(!decision.is_some_and(Decision::is_allowed));
+        }
+        let address = decision.map_or(entry.address, Decision::client);
+        *self
+            .clients
+            .entry(KeyId::of_address(address, self.scope.settings.clients.ipv6_prefix))
+            .or_default() |= is_refused;
+    }
+}
+
+impl TierTally {
+    /// Returns whether the tier refused.
+    fn count(&mut self, entry: &Entry<'_>, counters: &[TierDecision]) -> bool {
+        let mut refusing = None;
+        for counter in counters {
+            let detail = tier_detail(counter);
+            *self.requests_by_key.entry(detail.id).or_default() += 1;
+            if counter.is_refused() {
+                self.refuse_key(&detail, entry.time);
+                refusing = Some(detail);
+            }
+        }
+        let Some(detail) = refusing else { return false };
+        self.refused += 1;
+        self.routes.count(entry, detail.route);
+        true
+    }
+
+    fn refuse_key(&mut self, detail: &TierDetail<'_>, time: Millis) {
+        let fresh =
+            || RefusedKey { written: detail.key.to_string(), refused: 0, first: time, last: time };
+        let key = self.refused_keys.entry(detail.id).or_insert_with(fresh);
+        (key.refused, key.first, key.last) =
+            (key.refused + 1, key.first.min(time), key.last.max(time));
+    }
+}

@@ -1,0 +1,70 @@
+//! Requests and refusals over time, in steps that widen as the log's span does.
+
+use std::collections::BTreeMap;
+
+use penstock::internal::Millis;
+
+pub(super) const MOST_STEPS: u64 = 144;
+/// In seconds. Each divides the next, so that widening only adds slots up. Then they double.
+const STEPS: [u64; 11] = [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 6 * 3600, 24 * 3600];
+
+pub struct Timeline {
+    pub first: Millis,
+    pub last: Millis,
+    pub step: Millis,
+    /// By their start.
+    slots: BTreeMap<Millis, Slot>,
+}
+
+#[derive(Default)]
+pub struct Slot {
+    pub requests: u64,
+    pub refused: u64,
+    /// Refusals by the tier's place, shadow tiers included.
+    pub by_tier: BTreeMap<usize, u64>,
+}
+
+impl Slot {
+    pub fn refuse_in(&mut self, tier: usize, requests: u64) {
+        *self.by_tier.entry(tier).or_default() += requests;
+    }
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        Self { first: Millis::MAX, last: 0, step: 1000, slots: BTreeMap::new() }
+    }
+}
+
+impl Timeline {
+    pub fn slot(&mut self, time: Millis) -> &mut Slot {
+        (self.first, self.last) = (self.first.min(time), self.last.max(time));
+        while self.last - self.first > MOST_STEPS * self.step {
+            self.widen();
+        }
+        let latest = self.slots.last_key_value().map(|(&start, _)| start);
+        let start = latest.filter(|&start| (start..start + self.step).contains(&time));
+        self.slots.entry(start.unwrap_or_else(|| time - time % self.step)).or_default()
+    }
+
+    fn widen(&mut self) {
+        self.step = STEPS
+            .iter()
+            .map(|seconds| seconds * 1000)
+            .find(|&step| step > self.step)
+            .unwrap_or(self.step * 2);
+        for (start, slot) in std::mem::take(&mut self.slots) {
+            let wider = self.slots.entry(start - start % self.step).or_default();
+            wider.requests += slot.requests;
+            wider.refused += slot.refused;
+            slot.by_tier.into_iter().for_each(|(tier, requests)| wider.refuse_in(tier, requests));
+        }
+    }
+
+    /// Every step from the first request to the last, the quiet ones too.
+    pub fn into_slots(mut self) -> impl Iterator<Item = (Millis, Slot)> {
+        let step = self.step;
+        (self.first / step..=self.last / step)
+            .map(move |nth| (nth * step, self.slots.remove(&(nth * step)).unwrap_or_default()))
+    }
+}
