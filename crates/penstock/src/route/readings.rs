@@ -8,9 +8,10 @@ const MAX_BYTES: usize = 64 * 1024;
 pub struct TooAmbiguous;
 
 /// Each may or may not be applied, in this order.
-const STEPS: [fn(&str) -> String; 7] = [
+const STEPS: [fn(&str) -> String; 8] = [
     decode_separators,
     |path| path.replace('\\', "/"),
+    drop_authority,
     merge_slashes,
     // Fastify 4 takes `;` for the start of the query.
     |path| path.split(';').next().unwrap_or(path).to_owned(),
@@ -57,6 +58,14 @@ fn respell(path: &str) -> Result<Vec<String>, TooAmbiguous> {
 
 fn decode_separators(path: &str) -> String {
     path.replace("%2F", "/").replace("%2f", "/").replace("%5C", "\\").replace("%5c", "\\")
+}
+
+/// An application that resolves the target as a URL reference, as Node's `new URL(req.url, base)`
+/// does, takes `//x/login` for the path `/login` on the host `x`.
+fn drop_authority(path: &str) -> String {
+    let Some(rest) = path.strip_prefix("//") else { return path.to_owned() };
+    let (_, below) = rest.trim_start_matches('/').split_once('/').unwrap_or_default();
+    format!("/{below}")
 }
 
 fn merge_slashes(path: &str) -> String {

@@ -24,6 +24,10 @@ fn no_spelling_escapes_a_route() {
     for target in [
         "/AUTH/login/",
         "//auth/login",
+        "//x/auth/login",
+        "///x/auth/login",
+        "/\\x\\auth/login",
+        "//a@b;c/y/../auth/login",
         "/auth/%6cogin",
         "/auth/%4Cogin",
         "/x/../auth/login",
