@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::key::counted_address;
 use super::{Incoming, Key, KeyPart, KeySpec, Source, body};
-use crate::route::RoutePattern;
+use crate::route::{RoutePattern, is_known_method};
 
 type Value<'a> = Option<Cow<'a, [u8]>>;
 
@@ -99,6 +99,8 @@ impl<'a> Values<'a> {
             (Some(pattern), _) => pattern.to_string(),
             // A router hands HEAD to the GET handler.
             (None, Some(route)) if self.request.method == Method::HEAD => format!("GET {route}"),
+            // Or else each method that a client makes up would have a fresh counter.
+            (None, Some(route)) if !is_known_method(self.request.method) => route.to_owned(),
             (None, Some(route)) => format!("{} {route}", self.request.method),
             (None, None) => "/*".to_owned(),
         }

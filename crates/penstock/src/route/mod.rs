@@ -12,6 +12,7 @@ mod trie;
 pub use host::HostPattern;
 pub(crate) use host::bare_host;
 pub use pattern::RoutePattern;
+pub(crate) use pattern::is_known_method;
 pub use readings::{TooAmbiguous, other_readings};
 pub(crate) use target::Target;
 pub(crate) use trie::Trie;

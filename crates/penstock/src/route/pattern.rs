@@ -32,6 +32,11 @@ const METHODS: [&str; 20] = [
     "PROPPATCH",
 ];
 
+/// Whether a pattern can name this method.
+pub(crate) fn is_known_method(method: &Method) -> bool {
+    METHODS.contains(&method.as_str())
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RoutePattern {
     /// Empty means any.
@@ -147,7 +152,7 @@ fn parse_methods(text: &str) -> Result<Vec<Method>, String> {
     for name in text.split('|').map(|name| name.trim().to_ascii_uppercase()) {
         match Method::from_bytes(name.as_bytes()) {
             Ok(method) if methods.contains(&method) => {}
-            Ok(method) if METHODS.contains(&method.as_str()) => methods.push(method),
+            Ok(method) if is_known_method(&method) => methods.push(method),
             Ok(_) if text.ends_with(char::is_whitespace) => {
                 return Err(format!(
                     "`{name}` is not an HTTP method; name one, join several with `|`, \

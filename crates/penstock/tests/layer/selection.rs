@@ -1,6 +1,9 @@
 //! Which tiers a request pays in.
 
-use crate::app::{App, header};
+use axum::Router;
+use axum::routing::any;
+
+use crate::app::{App, handler, header};
 
 const ROUTED: &str = r#"
 exempt.routes = ["/health/*"]
@@ -45,6 +48,7 @@ async fn a_respelled_path_pays_once_in_the_tiers_of_every_reading() {
     for (request, tiers) in [
         ("POST /AUTH/%6cogin/", "auth"),
         ("POST //auth/login", "rest auth"),
+        ("POST //elsewhere/auth/login", "rest auth"),
         ("POST /health/../auth/login", "auth"),
         ("GET /api/status/../status", "rest api"),
     ] {
@@ -86,6 +90,18 @@ async fn route_and_param_parts_count_each_apart() {
         ("GET /orgs/other", 200),
     ] {
         assert_eq!(app.status(request).await, status, "{request}");
+    }
+}
+
+#[tokio::test]
+async fn made_up_methods_share_one_counter_on_an_applications_route() {
+    let policy = r#"tier = [{ name = "each", limit = 1, window = "1m", key = ["ip", "route"] }]"#;
+    let routes = |limiter: &penstock::Limiter| {
+        Router::new().route("/x", any(handler)).layer(limiter.layer())
+    };
+    let app = App::routed(policy, routes).await;
+    for (method, status) in [("GET", 200), ("POST", 200), ("A", 200), ("B", 429), ("pOST", 429)] {
+        assert_eq!(app.status(&format!("{method} /x")).await, status, "{method}");
     }
 }
 
