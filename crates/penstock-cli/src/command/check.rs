@@ -24,6 +24,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let policy = args.policy.load()?;
     let settings = internal::settings(&policy);
     crate::gateway::ensure_supported(settings)?;
+    internal::check_store(&settings.store)?;
     offline_limiter(&policy)?;
 
     let mut out = TabWriter::new(io::stdout());

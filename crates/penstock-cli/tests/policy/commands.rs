@@ -46,6 +46,14 @@ fn the_starters_commented_tier_is_valid_too() {
 }
 
 #[test]
+fn check_refuses_a_store_url_that_serve_would() {
+    for url in ["redis://:hunter2@cache:port", "redis+sentinel://:hunter2@cache:26379"] {
+        let said = check(&format!("store.url = \"{url}\"\n{TIER}")).failure(1);
+        assert!(said.contains("store.url") && !said.contains("hunter2"), "{said}");
+    }
+}
+
+#[test]
 fn every_preset_is_clean_and_its_variables_are_in_the_env_example() {
     for preset in ["clipcash", "stellarkraal", "login", "saas"] {
         let folder = initialised(preset);
