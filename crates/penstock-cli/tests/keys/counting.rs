@@ -7,7 +7,7 @@ use serde_json::json;
 use testkit::{Connection, Request, Response, Upstream, wait_until};
 
 use crate::held::Held;
-use crate::store::{Proxy, Store, TOKEN, on_every_store, tier};
+use crate::store::{Proxy, Store, on_every_store, tier};
 
 on_every_store!(
     twenty_parallel_guesses_reach_the_application_three_times,
@@ -26,23 +26,10 @@ pub fn login(email: &str, password: &str) -> Request {
     Request::post("/auth/login").json(json!({ "email": email, "password": password }))
 }
 
-/// Refunds travel to Redis behind the response, so the next request may be ahead of them.
-fn wait_for_remaining(proxy: &Proxy, key: &str, remaining: u32) {
-    let question = Request::get(&format!("/api/v1/clients/{key}")).bearer(TOKEN);
-    wait_until("refunds", || {
-        question.send(proxy.admin()).json()["tiers"][0]["remaining"] == remaining
-    });
-}
-
-fn with_admin(tiers: &str) -> String {
-    format!("admin.token = '${{ADMIN_TOKEN}}'\n{tiers}")
-}
-
 fn twenty_parallel_guesses_reach_the_application_three_times(store: &Store) {
-    let policy = with_admin(&tier("account", 3, "key = 'body:email|lower'\ncount = 'failures'"));
+    let policy = tier("account", 3, "key = 'body:email|lower'\ncount = 'failures'");
     let held = Held::start(store.launch(&policy));
     assert_eq!(held.proxy.statuses(&login("a@x.org", "right"), 10), [200; 10]);
-    wait_for_remaining(&held.proxy, "body:email=a@x.org", 3);
 
     let guess = |host| login("a@x.org", "wrong").from(&format!("127.0.1.{host}"));
     let statuses = held.at_once(&(1..=20).map(guess).collect::<Vec<_>>());
@@ -52,10 +39,9 @@ fn twenty_parallel_guesses_reach_the_application_three_times(store: &Store) {
 }
 
 fn correct_logins_at_once_start_no_block(store: &Store) {
-    let policy = with_admin(&tier("login", 3, "count = 'failures'\nblock_for = '2h'"));
+    let policy = tier("login", 3, "count = 'failures'\nblock_for = '2h'");
     let held = Held::start(store.launch(&policy));
     assert_eq!(held.at_once(&vec![login("a@x.org", "right"); 4]), [200, 200, 200, 429]);
-    wait_for_remaining(&held.proxy, "127.0.0.1", 3);
     assert_eq!(held.proxy.allowance(&login("a@x.org", "wrong")), 3);
     // The block starts once the last failure is known to be one.
     wait_until("a block", || held.proxy.get("/").number("retry-after") > 3600);
@@ -69,11 +55,10 @@ fn a_block_outlasts_its_window(store: &Store) {
 }
 
 fn only_listed_statuses_count(store: &Store) {
-    let proxy = store.proxy(&with_admin(&tier("listed", 10, "count = [401, '5xx']")));
+    let proxy = store.proxy(&tier("listed", 10, "count = [401, '5xx']"));
     for status in [200, 401, 403, 404, 500, 302, 503] {
         assert_eq!(proxy.send(&Request::get("/").header("X-Reply-Status", status)).status, status);
     }
-    wait_for_remaining(&proxy, "127.0.0.1", 7);
     assert_eq!(proxy.allowance(&Request::get("/").header("X-Reply-Status", 401)), 7);
 }
 

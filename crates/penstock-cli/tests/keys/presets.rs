@@ -1,11 +1,11 @@
 //! The `login` and `saas` presets do what their comments promise.
 
 use serde_json::json;
-use testkit::{Request, wait_until};
+use testkit::Request;
 
 use crate::counting::login;
 use crate::held::Held;
-use crate::store::{Proxy, Store, TOKEN, on_every_store};
+use crate::store::{Store, TOKEN, on_every_store};
 
 const LOGIN: &str = include_str!("../../presets/login.toml");
 const SAAS: &str = include_str!("../../presets/saas.toml");
@@ -14,8 +14,9 @@ on_every_store!(
     login_blocks_a_guesser_and_not_the_owner,
     login_blocks_an_address_that_tries_many_accounts,
     login_slows_a_botnet,
-    saas_charges_by_route_and_plan,
+    saas_charges_by_route,
     saas_caps_requests_in_flight,
+    saas_follows_a_plan_that_the_operator_gives,
 );
 
 fn login_blocks_a_guesser_and_not_the_owner(store: &Store) {
@@ -48,37 +49,45 @@ fn by(key: &str, request: Request) -> Request {
     request.header("X-API-Key", key)
 }
 
-fn give_plan(proxy: &Proxy, key: &str, plan: &str) {
-    let order = Request::new("PUT", &format!("/api/v1/plans/header:x-api-key={key}")).bearer(TOKEN);
-    assert!(order.json(json!({ "plan": plan })).send(proxy.admin()).status < 300);
+/// A slow refill keeps the figures exact on a slow machine.
+fn saas(store: &Store) -> Held {
+    let bucket = |window| format!("window = \"{window}\"\nalgorithm = \"token-bucket\"");
+    Held::start(store.launch(&SAAS.replace(&bucket("60s"), &bucket("60h"))))
 }
 
-fn saas_charges_by_route_and_plan(store: &Store) {
-    // A slow refill keeps the figures exact on a slow machine.
-    let preset = SAAS
-        .replace("\"60s\"\nalgorithm = \"token-bucket\"", "\"60h\"\nalgorithm = \"token-bucket\"");
-    let Held { proxy, .. } = Held::start(store.launch(&preset));
-    let export = || Request::post("/v1/exports");
+fn export() -> Request {
+    Request::post("/v1/exports")
+}
+
+fn saas_charges_by_route(store: &Store) {
+    let Held { proxy, .. } = saas(store);
     assert_eq!(proxy.allowance(&by("one", export())), 2);
     assert_eq!(proxy.allowance(&by("two", Request::get("/v1/search"))), 10);
-    give_plan(&proxy, "three", "pro");
-    assert_eq!(proxy.allowance(&by("three", export())), 20);
     assert_eq!(proxy.send(&by("one", Request::get("/health"))).status, 200);
 
-    assert_eq!(proxy.send(&by("four", export().body("wrong"))).status, 401);
-    assert_eq!(proxy.send(&by("four", export())).status, 200);
-    let standing = Request::get("/api/v1/clients/header:x-api-key=four").bearer(TOKEN);
-    wait_until("the failure's refund", || {
-        let tiers = standing.send(proxy.admin()).json()["tiers"].as_array().unwrap().clone();
-        tiers.iter().any(|tier| tier["name"] == "monthly" && tier["remaining"] == 10_000 - 10)
-    });
+    assert_eq!(proxy.send(&by("three", export().body("wrong"))).status, 401);
+    let success = proxy.send(&by("three", export()));
+    let standing = success.header("ratelimit").unwrap();
+    assert!(standing.contains(r#""monthly";r=9990;"#), "{standing}");
+}
+
+fn assert_in_flight(held: &Held, key: &str, cap: usize) {
+    let statuses = held.at_once(&vec![by(key, Request::get("/v1/items")); cap + 2]);
+    assert_eq!(statuses, [vec![200; cap], vec![429; 2]].concat());
 }
 
 fn saas_caps_requests_in_flight(store: &Store) {
-    let held = Held::start(store.launch(SAAS));
-    give_plan(&held.proxy, "paying", "pro");
-    for (key, cap) in [("free", 5), ("paying", 25)] {
-        let statuses = held.at_once(&vec![by(key, Request::get("/v1/items")); cap + 2]);
-        assert_eq!(statuses, [vec![200; cap], vec![429; 2]].concat());
+    assert_in_flight(&saas(store), "free", 5);
+}
+
+fn saas_follows_a_plan_that_the_operator_gives(store: &Store) {
+    let held = saas(store);
+    for key in ["one", "two"] {
+        let order = Request::new("PUT", &format!("/api/v1/plans/header:x-api-key={key}"));
+        let status =
+            order.bearer(TOKEN).json(json!({ "plan": "pro" })).send(held.proxy.admin()).status;
+        assert!(status < 300, "the admin API answered {status}");
     }
+    assert_eq!(held.proxy.allowance(&by("one", export())), 20);
+    assert_in_flight(&held, "two", 25);
 }
