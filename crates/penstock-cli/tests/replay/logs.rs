@@ -1,0 +1,168 @@
+//! Logs as they really are.
+
+use std::fs::File;
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+use testkit::Process;
+
+use crate::{Desk, THREE_A_MINUTE, get, line, replay, totals};
+
+/// Half an hour in which each of two clients sends six requests a minute: half are refused.
+fn traffic() -> Vec<String> {
+    (0..360).map(|nth| get(["203.0.113.1", "2001:db8::1"][nth as usize % 2], nth * 5)).collect()
+}
+
+const TOTALS: [u64; 5] = [360, 0, 180, 2, 2];
+
+#[track_caller]
+fn assert_same_as_clean(mut report: Value) {
+    let clean = replay(THREE_A_MINUTE, traffic().concat());
+    assert_eq!(totals(&clean), TOTALS);
+    report["logs"] = clean["logs"].clone();
+    assert_eq!(report, clean);
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn gzip_of_several_members_is_read_from_a_file_or_standard_input() {
+    let members: Vec<u8> = traffic().chunks(100).flat_map(|lines| gzip(&lines.concat())).collect();
+    let desk =
+        Desk::new(THREE_A_MINUTE).with("rotated.1", &members).with("plain", traffic().concat());
+    assert_same_as_clean(desk.report("rotated.1"));
+    for (arguments, input) in [("replay --json -", "rotated.1"), ("replay --json", "plain")] {
+        let input = File::open(desk.path(input)).unwrap();
+        assert_same_as_clean(
+            Process::spawn_reading(&mut desk.command(arguments), input).wait().json(),
+        );
+    }
+    let error = desk.with("cut.gz", &members[..members.len() - 20]).run("replay cut.gz").failure(1);
+    assert!(error.contains("can't read cut.gz"), "{error}");
+}
+
+#[test]
+fn files_that_follow_or_overlap_each_other_are_merged_in_any_order() {
+    let lines = traffic();
+    let every_third = |rest| {
+        (120..360).filter(|nth| (nth % 3 == 0) == rest).map(|nth| &*lines[nth]).collect::<String>()
+    };
+    let desk = Desk::new(THREE_A_MINUTE)
+        .with("z", lines[..120].concat())
+        .with("b", every_third(true))
+        .with("a", every_third(false));
+    for files in ["a b z", "z b a", "b z a"] {
+        assert_same_as_clean(desk.report(files));
+    }
+    assert!(desk.run("replay a ./a").failure(1).contains("./a is given twice"));
+}
+
+#[test]
+fn lines_up_to_five_minutes_out_of_order_find_their_place() {
+    let mut lines = traffic();
+    lines.chunks_mut(61).for_each(<[_]>::reverse);
+    assert_same_as_clean(replay(THREE_A_MINUTE, lines.concat()));
+    assert_same_as_clean(replay(THREE_A_MINUTE, traffic().into_iter().rev().collect::<String>()));
+}
+
+#[test]
+fn time_zones_line_endings_and_formats_may_be_mixed() {
+    let respell = |(nth, line): (usize, String)| match nth % 4 {
+        0 => line.replace("2026:12:", "2026:07:").replace("+0000", "-0500"),
+        1 => line.replace("01/Mar/2026:12:", "02/Mar/2026:01:").replace("+0000", "+1300"),
+        2 => format!("example.com:443 {}", line.replace(" \"-\" \"curl/8\"\n", "\r\n\r\n")),
+        _ => format!(
+            "{}\n",
+            json!({"ip": "2001:db8::2", "ts": crate::NOON + 5 * nth as i64, "request": "GET /"})
+        ),
+    };
+    assert_same_as_clean(replay(
+        THREE_A_MINUTE,
+        traffic().into_iter().enumerate().map(respell).collect::<String>(),
+    ));
+}
+
+#[test]
+fn an_older_log_appended_to_a_newer_one_is_no_burst() {
+    let lines = traffic();
+    let report = replay(THREE_A_MINUTE, lines[180..].concat() + &lines[..180].concat());
+    assert_eq!((totals(&report), &report["late"]), (TOTALS, &json!(180)));
+    assert!(report["notes"][0].as_str().unwrap().contains("out of order"));
+}
+
+#[test]
+fn one_wild_date_does_not_disturb_the_rest() {
+    for (place, second) in [(0, 2_000_000_000), (100, 2_000_000_000), (100, -1_000_000_000)] {
+        let mut lines = traffic();
+        lines.insert(place, get("203.0.113.1", second));
+        assert_eq!(totals(&replay(THREE_A_MINUTE, lines.concat())), [361, 0, 180, 2, 2]);
+    }
+}
+
+#[test]
+fn skipped_lines_are_counted_by_reason_and_the_first_few_shown() {
+    let junk = line("203.0.113.9", 0, r"\x16\x03\x01", 400).repeat(7);
+    let log = format!("{}\nhello\n{junk}{}\n{}", get("::1", 0), "x".repeat(2 << 20), get("::1", 1));
+    let desk = Desk::new(THREE_A_MINUTE).with("access.log", log);
+    let report = desk.report("access.log");
+    assert_eq!(totals(&report), [2, 9, 0, 1, 0]);
+    assert_eq!(
+        report["skipped_reasons"],
+        json!({"in no known format": 1, "no HTTP request": 7, "longer than 1 MiB": 1})
+    );
+    assert_eq!(report["skipped_lines"].as_array().unwrap().len(), 5);
+    let table = desk.run("replay access.log").success();
+    assert!(
+        table.contains("Skipped 9 lines")
+            && table.contains("access.log:3: in no known format: hello"),
+        "{table}"
+    );
+}
+
+#[test]
+fn a_file_with_no_usable_line_is_an_error_that_names_the_formats() {
+    let desk = Desk::new(THREE_A_MINUTE)
+        .with("good", get("::1", 0))
+        .with("odd", "{\"who\":\"::1\"}\n")
+        .with("empty", "");
+    for (file, cause) in [("odd", "line 1: no client address"), ("empty", "it holds no requests")] {
+        let error = desk.run(&format!("replay good {file}")).failure(1);
+        for words in [&format!("{file} has no usable line"), cause, "combined", "Caddy", "--field"]
+        {
+            assert!(error.contains(words), "{error}");
+        }
+    }
+    assert!(desk.run("replay missing").failure(1).contains("can't read missing"));
+    assert!(desk.run("replay good --field who=x").failure(2).contains("none of address"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn ten_times_the_lines_from_the_same_clients_take_no_more_memory() {
+    // All in one minute, so that every line waits for its turn, and each with a path of its own.
+    let memory_after = |lines: i64| {
+        let (desk, (reader, mut writer)) = (Desk::new(THREE_A_MINUTE), io::pipe().unwrap());
+        let mut process = Process::spawn_reading(&mut desk.command("replay --json"), reader);
+        for nth in 0..lines {
+            let request = format!("GET /{}x{nth}", "a/".repeat(100));
+            writer
+                .write_all(
+                    line(&format!("10.0.0.{}", nth % 200), nth * 60 / lines, &request, 200)
+                        .as_bytes(),
+                )
+                .unwrap();
+        }
+        let memory = process.memory();
+        drop(writer);
+        assert_eq!(process.wait().json()["requests"], lines);
+        memory
+    };
+    let (few, many) = (memory_after(8_000), memory_after(80_000));
+    assert!(many < few + (4 << 20), "{few} bytes, then {many}, for 18 MB more in lines");
+}
