@@ -26,6 +26,8 @@ pub struct Live {
     pub was_refused: bool,
     /// It was turned away before any tier saw it, for a cause that a policy doesn't hold.
     pub was_rejected: bool,
+    /// Sampling left out lines before this one.
+    pub follows_gap: bool,
 }
 
 impl<'a> Entry<'a> {
@@ -44,7 +46,8 @@ impl<'a> Entry<'a> {
         out.extend_from_slice(&self.status.unwrap_or(0).to_le_bytes());
         out.extend_from_slice(&self.live.sequence.to_le_bytes());
         out.extend_from_slice(&self.live.duration.to_le_bytes());
-        out.extend_from_slice(&[self.live.was_refused.into(), self.live.was_rejected.into()]);
+        let Live { was_refused, was_rejected, follows_gap, .. } = self.live;
+        out.extend_from_slice(&[was_refused, was_rejected, follows_gap].map(u8::from));
         for value in [self.method, self.target, self.extras.0] {
             push_value(out, value);
         }
@@ -57,7 +60,7 @@ impl<'a> Entry<'a> {
         let (status, rest) = rest.split_first_chunk()?;
         let (sequence, rest) = rest.split_first_chunk()?;
         let (duration, rest) = rest.split_first_chunk()?;
-        let ([was_refused, was_rejected], rest) = rest.split_first_chunk()?;
+        let ([was_refused, was_rejected, follows_gap], rest) = rest.split_first_chunk()?;
         let mut values = Values(rest);
         let entry = Self {
             time: Millis::from_le_bytes(*time),
@@ -68,6 +71,7 @@ impl<'a> Entry<'a> {
                 duration: u32::from_le_bytes(*duration),
                 was_refused: *was_refused != 0,
                 was_rejected: *was_rejected != 0,
+                follows_gap: *follows_gap != 0,
             },
             method: values.next()?,
             target: values.next()?,

@@ -126,6 +126,16 @@ fn skipped_lines_are_counted_by_reason_and_the_first_few_shown() {
 }
 
 #[test]
+fn a_skipped_line_is_shown_only_up_to_where_a_secret_might_begin() {
+    let damaged = "/a?t=s3cret\n{\"X-Api-Key\":\"s3cret\n{\"é\":{\"Authorization\":[\"s3cret\n";
+    let report = replay(THREE_A_MINUTE, get("::1", 0) + damaged);
+    assert_eq!(
+        [0, 1, 2].map(|nth| &report["skipped_lines"][nth]["text"]),
+        ["/a?…", "{\"X-Api-Key…", "{\"é\":{\"Authorization…"]
+    );
+}
+
+#[test]
 fn a_file_with_no_usable_line_is_an_error_that_names_the_formats() {
     let desk = Desk::new(THREE_A_MINUTE)
         .with("good", get("::1", 0))

@@ -3,9 +3,9 @@
 use std::thread;
 use std::time::Duration;
 
-use testkit::{Connection, Penstock, Reply, Request, Upstream, wait_for};
+use testkit::{Connection, Penstock, Reply, Request, Upstream, wait_for, wait_until};
 
-use crate::{counts, replay, tier};
+use crate::{THREE_A_MINUTE, counts, replay, tier};
 
 const RATE_TIERS: [&str; 5] = ["fixed", "sliding", "bucket", "failures", "watch"];
 const CLIENTS: u64 = 4;
@@ -80,5 +80,19 @@ fn replaying_a_nodes_own_log_gives_its_refusals() {
         assert!(live.iter().filter(|&&refused| refused > 0).count() >= 3, "{live:?}");
         assert_eq!([&report["requests"], &report["skipped"]], [requests, 0]);
         assert_eq!(tier(&report, "keyed")["judged"], false);
+        assert!(!report["notes"].to_string().contains("sampled"));
     }
+}
+
+#[test]
+fn a_sampled_log_is_called_so() {
+    let policy = format!("log = {{ format = 'json', access = 'sampled' }}\n{THREE_A_MINUTE}");
+    let upstream = Upstream::start();
+    let penstock = Penstock::serve(&policy).upstream(&upstream).start();
+    wait_until("a line that follows a gap", || {
+        penstock.statuses(&Request::get("/"), 20);
+        penstock.process.stderr().contains("\"skipped\"")
+    });
+    let notes = replay(&policy, penstock.process.stderr())["notes"].to_string();
+    assert!(notes.contains("The log is sampled"), "{notes}");
 }

@@ -30,13 +30,14 @@ pub enum Field {
     Duration,
     Sequence,
     Served,
+    Unsampled,
     Level,
     Logger,
     Extra(Extra),
 }
 
 impl Field {
-    pub const ALWAYS_READ: [Self; 12] = [
+    pub const ALWAYS_READ: [Self; 13] = [
         Self::Address,
         Self::Time,
         Self::Request,
@@ -47,6 +48,7 @@ impl Field {
         Self::Duration,
         Self::Sequence,
         Self::Served,
+        Self::Unsampled,
         Self::Level,
         Self::Logger,
     ];
@@ -70,6 +72,7 @@ impl Field {
             Self::Duration => "duration_ms",
             Self::Sequence => "sequence",
             Self::Served => "served",
+            Self::Unsampled => "skipped",
             Self::Level => "level",
             Self::Logger => "logger",
             Self::Extra(Extra::Host) => {

@@ -183,5 +183,6 @@ fn live(json: &JsonReader) -> Live {
         duration: whole(&Field::Duration).try_into().unwrap_or(u32::MAX),
         was_refused: outcome == b"refused",
         was_rejected: matches!(outcome, b"banned" | b"bad_key" | b"invalid"),
+        follows_gap: whole(&Field::Unsampled) > 0,
     }
 }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::lines::Lines;
 use super::{Parser, Skip};
 use crate::replay::entry::Entry;
-use crate::replay::text::printable;
+use crate::replay::text::{excerpt, printable};
 
 /// How much of a log is read ahead to learn which fields it has.
 const SAMPLE_SIZE: u64 = 1 << 20;
@@ -145,7 +145,7 @@ impl Source {
                 file: self.name.clone(),
                 line: line.number,
                 reason: skip.reason(),
-                text: printable(line.text),
+                text: excerpt(line.text),
             };
             *skipped.by_reason.entry(skip).or_default() += 1;
             self.first_skipped.get_or_insert_with(shown);

@@ -223,13 +223,21 @@ fn notes(scope: &Scope, skipped: &Skipped, tally: &Tally<'_>) -> Vec<String> {
         (skipped.messages, "Log messages that are not requests, which were left out"),
     ];
     let counted = counted.into_iter().filter(|&(lines, _)| lines > 0);
-    let forwarded = scope.ignores_forwarded.then(|| {
-        "The log has forwarded addresses, but the policy trusts no proxy, so all clients behind one count as \
-         one. Set clients.trusted_proxies to count them apart."
-            .to_owned()
-    });
-    forwarded
-        .into_iter()
+    let warnings = [
+        (
+            scope.ignores_forwarded,
+            "The log has forwarded addresses, but the policy trusts no proxy, so all clients behind \
+             one count as one. Set clients.trusted_proxies to count them apart.",
+        ),
+        (
+            tally.is_sampled,
+            "The log is sampled, so it lacks most refused requests. Set log.access = \"all\" to \
+             log them.",
+        ),
+    ];
+    let warnings = warnings.into_iter().filter(|&(applies, _)| applies);
+    warnings
+        .map(|(_, warning)| warning.to_owned())
         .chain(counted.map(|(lines, what)| format!("{what}: {}.", count(lines))))
         .collect()
 }

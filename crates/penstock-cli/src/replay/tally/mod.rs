@@ -23,6 +23,8 @@ pub struct Tally<'a> {
     /// Turned away before any tier counted them.
     pub rejected: u64,
     pub late: u64,
+    /// Whether Penstock's own log says that it left lines out.
+    pub is_sampled: bool,
     /// By address: whether any of its requests was refused.
     pub clients: HashMap<KeyId, bool>,
     pub tiers: Vec<TierTally>,
@@ -57,6 +59,7 @@ impl<'a> Tally<'a> {
             exempt: 0,
             rejected: 0,
             late: 0,
+            is_sampled: false,
             clients,
             tiers,
             timeline,
@@ -85,6 +88,7 @@ impl<'a> Tally<'a> {
         self.requests += 1;
         self.refused += u64::from(is_refused);
         self.late += u64::from(lane > 0);
+        self.is_sampled |= entry.live.follows_gap;
         if tiers.is_empty() {
             self.exempt +=
                 u64::from(decision.is_some_and(|decision| decision_outcome(decision) == "exempt"));
