@@ -129,6 +129,10 @@ pub struct Responding {
 }
 
 impl Responding {
+    pub fn is_http2(&self) -> bool {
+        !self.activity.is_http1.load(Relaxed)
+    }
+
     /// hyper has been given something to send, and asks for more once the client has taken it.
     pub fn await_client(&mut self) {
         self.activity.progress.add(1);

@@ -6,6 +6,8 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
+use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -102,14 +104,33 @@ pin_project! {
     pub struct Outbound<B> {
         #[pin]
         body: B,
+        is_withheld: bool,
         responding: Responding,
     }
 }
 
-impl<B> Outbound<B> {
-    pub fn new(body: B, mut responding: Responding) -> Self {
+impl<B: Body> Outbound<B> {
+    pub fn wrap(
+        mut response: Response<B>,
+        is_head: bool,
+        mut responding: Responding,
+    ) -> Response<Self> {
+        if responding.is_http2() {
+            restate_length(&mut response);
+        }
         responding.await_client();
-        Self { body, responding }
+        // hyper leaves out a `HEAD` response's body only on HTTP/1.
+        let is_withheld = is_head && responding.is_http2();
+        response.map(|body| Self { body, is_withheld, responding })
+    }
+}
+
+/// HTTP/2 clients drop a response over lengths that HTTP/1 forgives: one on a 204, or one repeated.
+fn restate_length(response: &mut Response<impl Body>) {
+    if response.status() == StatusCode::NO_CONTENT {
+        response.headers_mut().remove(CONTENT_LENGTH);
+    } else if let Some(length @ 1..) = response.body().size_hint().exact() {
+        response.headers_mut().insert(CONTENT_LENGTH, length.into());
     }
 }
 
@@ -131,7 +152,7 @@ impl<B: Body> Body for Outbound<B> {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.is_withheld || self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -20,7 +20,7 @@ use std::task::{Poll, ready};
 use axum::BoxError;
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use http_body::Body;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
@@ -75,9 +75,9 @@ pub async fn serve<F, B>(
     let activity = &Arc::new(Activity::new());
     let service = service_fn(move |request: Request<Incoming>| {
         let responding = activity.begin_response(request.version());
-        answer(request.map(|body| Inbound::new(body, activity, timeouts.body))).map(|response| {
-            Ok::<_, Infallible>(response.map(|body| Outbound::new(body, responding)))
-        })
+        let is_head = request.method() == Method::HEAD;
+        answer(request.map(|body| Inbound::new(body, activity, timeouts.body)))
+            .map(move |response| Ok::<_, Infallible>(Outbound::wrap(response, is_head, responding)))
     });
     let socket = TokioIo::new(Socket::new(transport, activity.clone(), ticket));
     let mut connection = pin!(PROTOCOLS.serve_connection_with_upgrades(socket, service));

@@ -19,6 +19,7 @@ use tokio::task::unconstrained;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::upload::{Progress, Upload};
+use super::wire::Wire;
 use crate::connection::Transport;
 
 const MAX_RESPONSE_HEAD: usize = 128 * 1024;
@@ -30,9 +31,9 @@ pub struct Link {
     pub idle_since: Instant,
     pub is_reusable: bool,
     sender: SendRequest<Upload>,
-    connection: Option<Connection<TokioIo<Transport>, Upload>>,
+    connection: Option<Connection<TokioIo<Wire>, Upload>>,
     /// The socket, once HTTP has ended on it.
-    remains: Option<Parts<TokioIo<Transport>>>,
+    remains: Option<Parts<TokioIo<Wire>>>,
     relay: Arc<Relay>,
     relay_waker: Waker,
     /// Moving a timer to later costs far less than registering a new one.
@@ -80,7 +81,7 @@ impl Link {
             .max_headers(MAX_RESPONSE_FIELDS)
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
-            .handshake(TokioIo::new(transport))
+            .handshake(TokioIo::new(Wire(transport)))
             .await?;
         let relay = Arc::<Relay>::default();
         Ok(Box::new(Self {
@@ -189,7 +190,7 @@ impl Link {
     }
 
     /// The socket after a 101, with any bytes that followed it.
-    pub async fn into_socket(mut self: Box<Self>) -> Parts<TokioIo<Transport>> {
+    pub async fn into_socket(mut self: Box<Self>) -> Parts<TokioIo<Wire>> {
         poll_fn(|context| {
             self.poll_for(context, |link, _| link.remains.take().map_or(Poll::Pending, Poll::Ready))
         })

@@ -16,6 +16,7 @@ mod site;
 mod tunnel;
 mod upload;
 mod upstream;
+mod wire;
 
 pub use self::forward::write_metrics;
 pub use self::pool::close_stale_links;

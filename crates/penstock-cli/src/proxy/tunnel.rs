@@ -33,7 +33,7 @@ pub async fn run(client: OnUpgrade, link: Box<Link>, _slots: Tunnel) {
     let Ok(client) = client.await else { return };
     let upstream = link.into_socket().await;
     let (from_client, to_client) = split(TokioIo::new(client));
-    let (from_upstream, to_upstream) = split(upstream.io.into_inner());
+    let (from_upstream, to_upstream) = split(upstream.io.into_inner().0);
     let up = pin!(pour(from_client, to_upstream));
     let down = pin!(pour(AsyncReadExt::chain(&upstream.read_buf[..], from_upstream), to_client));
     let _ = match select(up, down).await {

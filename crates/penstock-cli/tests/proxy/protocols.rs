@@ -53,6 +53,28 @@ fn a_head_response_keeps_its_length_and_its_connections() {
 }
 
 #[test]
+#[ignore = "needs curl"]
+fn http_2_gets_no_body_for_head_and_only_lengths_that_it_allows() {
+    let upstream = Upstream::raw(|request, mut stream| {
+        let rest = match &*request.target {
+            "/empty" => "204 No Content\r\nContent-Length: 2\r\n\r\n",
+            _ => "200 OK\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\nok",
+        };
+        write!(stream, "HTTP/1.1 {rest}")
+    });
+    let closed = "[[tier]]\nname = \"closed\"\nlimit = 0\nwindow = \"1h\"\nroutes = [\"/closed\"]";
+    let proxy = proxy_to(&upstream.url(), closed);
+    for (flag, path, expected) in
+        [("--head", "closed", "429 0"), ("--get", "empty", "204 0"), ("--get", "twice", "200 2")]
+    {
+        let mut curl = tool("curl");
+        curl.args(["-sS", "--noproxy", "*", "--http2-prior-knowledge", "-o", "/dev/null", flag]);
+        curl.args(["-w", "%{http_code} %{size_download}"]);
+        assert_eq!(run(curl.arg(format!("http://{}/{path}", proxy.address))).stdout, expected);
+    }
+}
+
+#[test]
 fn nothing_but_a_websocket_can_become_a_tunnel() {
     let upstream = Upstream::raw(|_, mut stream| {
         stream.write_all(b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n")

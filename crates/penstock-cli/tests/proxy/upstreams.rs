@@ -1,9 +1,10 @@
 //! Choosing an upstream, and what happens when it fails.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::net::TcpListener;
 use std::sync::Mutex;
-use std::thread::sleep;
+use std::thread::{sleep, spawn};
 use std::time::Duration;
 
 use testkit::{Authority, Penstock, Process, Request, Upstream, free_address, node};
@@ -190,5 +191,24 @@ fn an_https_upstream_is_verified() {
     for proxy in [unknown_issuer, wrong_name] {
         assert_eq!(proxy.get("/").status, 502);
         proxy.process.wait_for_output("invalid peer certificate");
+    }
+}
+
+#[test]
+fn an_upstream_that_closes_on_an_upload_is_still_heard() {
+    let refusal = "HTTP/1.1 413 Too Large\r\nContent-Length: 3\r\n\r\nbig";
+    for (reply, status) in [(refusal, 413), ("", 502)] {
+        let listener = TcpListener::bind(free_address()).unwrap();
+        let proxy = proxy_to(&format!("http://{}", listener.local_addr().unwrap()), "");
+        let upstream = spawn(move || {
+            for mut stream in listener.incoming().take(20).map(Result::unwrap) {
+                stream.read_exact(&mut [0; 200_000]).unwrap();
+                stream.write_all(reply.as_bytes()).unwrap();
+            }
+        });
+        let upload = Request::post("/").body(vec![b'x'; 4 << 20]);
+        let statuses: Vec<_> = (0..20).map(|_| proxy.send(&upload).status).collect();
+        assert_eq!(statuses, [status; 20]);
+        upstream.join().unwrap();
     }
 }
