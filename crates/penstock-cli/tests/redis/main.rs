@@ -1,12 +1,14 @@
 //! The binary on real Redis servers: several nodes, outages, and each topology.
 #![cfg(test)]
 
+mod failover;
 mod nodes;
 mod outages;
+mod slots;
 mod topologies;
 
 use std::ops::Deref;
-use std::thread;
+use std::{fs, thread};
 
 use testkit::{Launch, Penstock, Request, Upstream, wait_until};
 
@@ -55,6 +57,13 @@ impl Deref for Node {
     fn deref(&self) -> &Penstock {
         &self.penstock
     }
+}
+
+/// The very rule that the docs give, with the password `hunter2`.
+fn documented_user() -> String {
+    let docs = fs::read_to_string(testkit::repository().join("docs/redis.md")).unwrap();
+    let rule = docs.lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
+    rule.replace("PASSWORD", "hunter2")
 }
 
 fn keyed(key: &str) -> Request {

@@ -1,19 +1,14 @@
 //! TLS, logins, Sentinel and Cluster.
 
-use std::fs;
-
 use testkit::{Authority, Redis, RedisServer, wait_until};
 
-use crate::{Node, STRICT, TIER, at_once, count, keyed};
+use crate::{Node, STRICT, TIER, at_once, count, documented_user, keyed};
 
 #[test]
 #[ignore = "needs redis and openssl"]
 fn tls_with_a_private_authority_an_acl_user_and_a_database() {
     let authority = Authority::create();
-    // The very rule that the docs give.
-    let docs = fs::read_to_string(testkit::repository().join("docs/redis.md")).unwrap();
-    let rule = docs.lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
-    let redis = Redis::tls(&authority, &format!("user {}", rule.replace("PASSWORD", "hunter2")));
+    let redis = Redis::tls(&authority, &format!("user {}", documented_user()));
     let url = |password: &str| {
         format!("{}/3", redis.url().replace("://", &format!("://penstock:{password}@")))
     };
@@ -86,4 +81,17 @@ fn counts_stay_exact_while_their_slot_moves() {
     assert_eq!(node.spend("a"), 36);
     redis.finish_migration(slot, from, to);
     assert_eq!(count(&node.statuses(&keyed("a"), 50), 200), 36);
+}
+
+#[test]
+#[ignore = "needs redis"]
+fn a_cluster_behind_a_plain_url_is_one_outage_that_names_the_fix() {
+    let redis = Redis::cluster();
+    for server in &redis.servers {
+        let node = Node::new(&format!("redis://{}", server.address()), STRICT, TIER);
+        let statuses: Vec<_> =
+            (0..9).map(|key| node.send(&keyed(&key.to_string())).status).collect();
+        assert_eq!(statuses, [503; 9]);
+        assert!(node.process.stderr().contains("redis+cluster://"), "{}", node.process.stderr());
+    }
 }

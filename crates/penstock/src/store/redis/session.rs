@@ -39,8 +39,27 @@ impl<'n> Session<'n> {
         let connection = address.within(context.patience(), connecting).await?;
         let mut session =
             Self { connection, context, address, probe_key, clock: RemoteClock::new() };
+        if !context.is_cluster() {
+            session.ensure_no_cluster().await?;
+        }
         session.probe().await?;
         Ok(session)
+    }
+
+    /// A cluster's node would serve some keys and not others, and each of those would be an outage.
+    async fn ensure_no_cluster(&mut self) -> Result<(), StoreError> {
+        let mut question = redis::cmd("EXISTS");
+        question.arg(self.probe_key).arg(self.context.layout.controls("probe"));
+        let asking = async {
+            let refusal = question.exec_async(&mut self.connection).await.err();
+            Ok(refusal.is_some_and(|error| error.code() == Some("CROSSSLOT")))
+        };
+        match self.address.within(self.context.patience(), asking).await? {
+            true => Err(self.address.error(
+                "it is part of a cluster, so store.url must start with redis+cluster:// or rediss+cluster://",
+            )),
+            false => Ok(()),
+        }
     }
 
     /// Proves that the server runs our script and takes writes, and reads its clock.

@@ -57,7 +57,9 @@ impl Target {
                 "must start with redis://, redis+cluster:// or redis+sentinel://, or rediss for TLS",
             ));
         }
-        let (user, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
+        // A password may hold `@` or `?` as it is, on either side of the hosts.
+        let login_end = rest[..rest.find("?sentinel_").unwrap_or(rest.len())].rfind('@');
+        let (user, rest) = login_end.map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
         let (topology, database) = parse_path(kind, path)?;
