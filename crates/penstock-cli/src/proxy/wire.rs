@@ -12,13 +12,13 @@ use crate::connection::Transport;
 /// failed write, which would turn that refusal into a 502.
 pub struct Wire(pub Transport);
 
-/// The close also makes the socket readable, and reading ends with the response or an error.
-fn leave_close_to_reader<T>(written: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+/// What can't be written counts as `done`. Reading then ends with the response, or with an error.
+fn leave_close_to_reader<T>(written: Poll<io::Result<T>>, done: T) -> Poll<io::Result<T>> {
     match written {
         Poll::Ready(Err(error))
             if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) =>
         {
-            Poll::Pending
+            Poll::Ready(Ok(done))
         }
         other => other,
     }
@@ -42,12 +42,12 @@ impl AsyncWrite for Wire {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        leave_close_to_reader(Pin::new(&mut self.0).poll_write(context, bytes))
+        leave_close_to_reader(Pin::new(&mut self.0).poll_write(context, bytes), bytes.len())
     }
 
     #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        leave_close_to_reader(Pin::new(&mut self.0).poll_flush(context))
+        leave_close_to_reader(Pin::new(&mut self.0).poll_flush(context), ())
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

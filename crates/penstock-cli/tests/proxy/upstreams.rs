@@ -197,7 +197,8 @@ fn an_https_upstream_is_verified() {
 #[test]
 fn an_upstream_that_closes_on_an_upload_is_still_heard() {
     let refusal = "HTTP/1.1 413 Too Large\r\nContent-Length: 3\r\n\r\nbig";
-    for (reply, status) in [(refusal, 413), ("", 502)] {
+    let parting = "HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
+    for (reply, status) in [(refusal, 413), (parting, 413), ("", 502)] {
         let listener = TcpListener::bind(free_address()).unwrap();
         let proxy = proxy_to(&format!("http://{}", listener.local_addr().unwrap()), "");
         let upstream = spawn(move || {
