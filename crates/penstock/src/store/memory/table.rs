@@ -107,7 +107,15 @@ impl<S> Table<S> {
     fn insert(&mut self, place: &Place<'_>, entry: Entry<S>) {
         self.space.added(entry.rank);
         self.refused += usize::from(entry.rank == Rank::Refused);
-        self.entries.insert_unique(place.hash, entry, |entry| place.placer.hash(&entry.key));
+        let hash = |entry: &Entry<S>| place.placer.hash(&entry.key);
+        // Left to itself, a half-full table that evictions have filled with tombstones doubles.
+        if self.entries.len() == self.entries.capacity() {
+            let roomy = HashTable::with_capacity(self.entries.len() * 5 / 4 + 1);
+            for entry in std::mem::replace(&mut self.entries, roomy) {
+                self.entries.insert_unique(hash(&entry), entry, hash);
+            }
+        }
+        self.entries.insert_unique(place.hash, entry, hash);
     }
 
     pub(super) fn remove(&mut self, place: &Place<'_>) {
