@@ -1,6 +1,7 @@
 //! The `penstock` binary.
 
 mod admin;
+mod api;
 mod command;
 mod connection;
 mod demo;

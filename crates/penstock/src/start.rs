@@ -34,6 +34,7 @@ impl Limiter {
     /// On a virtual clock, whoever moves the clock calls [`Self::sweep`].
     pub(crate) async fn start(policy: Policy, clock: Clock, host: Host) -> Result<Self, Error> {
         let limiter = Self::build(policy, clock, host).await?;
+        #[cfg(feature = "redis")]
         operations::start(&limiter).await;
         if !limiter.clock().is_virtual() {
             limiter

@@ -1,15 +1,30 @@
 //! The admin listener: probes and metrics for anyone, the API and the dashboard for the token's holder.
 
+mod clients;
+mod controls;
+mod dashboard;
 mod health;
+mod input;
+mod overview;
 mod probes;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::routing::get;
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post, put};
+use http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::{HeaderMap, StatusCode};
 use penstock::Limiter;
+use penstock::internal::{self, OperationError, Operator, Secret};
+use subtle::ConstantTimeEq;
 
 pub use self::health::Health;
+use crate::api::Rejection;
+
+const LARGEST_BODY: usize = 256 * 1024;
 
 /// What every admin route works on.
 #[derive(Clone)]
@@ -18,10 +33,82 @@ struct Node {
     health: Arc<Health>,
 }
 
+impl Node {
+    fn operator(&self) -> Operator<'_> {
+        Operator(&self.limiter)
+    }
+
+    /// Read on each request, so that a reload can change it.
+    fn token(&self) -> Result<Secret, Rejection> {
+        internal::settings(&internal::current(&self.limiter)).admin.token.clone().ok_or_else(|| {
+            let hint = "set admin.token to turn on the admin API and the dashboard";
+            Rejection(StatusCode::NOT_FOUND, hint.to_owned())
+        })
+    }
+}
+
 pub fn router(limiter: Limiter, health: Arc<Health>) -> Router {
+    let node = Node { limiter, health };
     Router::new()
         .route("/healthz", get(probes::alive))
         .route("/readyz", get(probes::ready))
         .route("/metrics", get(probes::metrics))
-        .with_state(Node { limiter, health })
+        .route("/", get(dashboard::page))
+        .route("/assets/{name}", get(dashboard::asset))
+        .nest("/api/v1", api().layer(from_fn_with_state(node.clone(), require_token)))
+        .with_state(node)
+}
+
+/// A key may hold slashes, as a CIDR does.
+fn api() -> Router<Node> {
+    let description = ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"));
+    Router::new()
+        .route("/openapi.json", get(description))
+        .route("/tiers", get(overview::tiers))
+        .route("/status", get(overview::status))
+        .route("/explain", post(overview::explain))
+        .route("/lookup", post(clients::look_up))
+        .route("/clients/{*key}", get(clients::show).delete(clients::reset))
+        .route("/bans", get(controls::bans))
+        .route("/bans/{*key}", put(controls::ban).delete(controls::unban))
+        .route("/overrides", get(controls::overrides))
+        .route(
+            "/overrides/{tier}/{*key}",
+            put(controls::set_override).delete(controls::remove_override),
+        )
+        .route("/plans", get(controls::plans))
+        .route("/plans/{*key}", put(controls::set_plan).delete(controls::remove_plan))
+        .fallback(async || Rejection(StatusCode::NOT_FOUND, "see /api/v1/openapi.json".to_owned()))
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+}
+
+async fn require_token(
+    State(node): State<Node>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Rejection> {
+    if !bool::from(bearer(request.headers()).ct_eq(node.token()?.0.as_bytes())) {
+        let hint = "send admin.token as `Authorization: Bearer TOKEN`".to_owned();
+        let rejection = Rejection(StatusCode::UNAUTHORIZED, hint);
+        return Ok(([(WWW_AUTHENTICATE, "Bearer")], rejection).into_response());
+    }
+    Ok(([(CACHE_CONTROL, "no-store")], next.run(request).await).into_response())
+}
+
+/// Empty where there is none, and a policy's token never is.
+fn bearer(headers: &HeaderMap) -> &[u8] {
+    let line = headers.get(AUTHORIZATION).and_then(|line| line.as_bytes().split_at_checked(7));
+    let token = line.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));
+    token.map_or(&[], |(_, token)| token.trim_ascii())
+}
+
+impl From<OperationError> for Rejection {
+    fn from(error: OperationError) -> Self {
+        let status = match error {
+            OperationError::Invalid(_) => StatusCode::BAD_REQUEST,
+            OperationError::NotFound(_) => StatusCode::NOT_FOUND,
+            OperationError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(status, error.to_string())
+    }
 }

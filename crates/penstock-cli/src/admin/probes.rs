@@ -16,7 +16,7 @@ pub(super) async fn alive() -> &'static str {
 
 /// An outage of the store fails no probe: it hits every node, and each tier has its own answer.
 pub(super) async fn ready(State(node): State<Node>) -> impl IntoResponse {
-    let shared = internal::store_stats(&node.limiter).shared;
+    let shared = node.operator().store_stats().shared;
     let store = json!({
         "kind": if shared.is_some() { "redis" } else { "memory" },
         "up": shared.is_none_or(|shared| shared.up),

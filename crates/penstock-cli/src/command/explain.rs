@@ -10,14 +10,12 @@ use clap::{Arg, Command};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use penstock::Attrs;
-use penstock::internal::{
-    self, Applied, Explanation, Incoming, PassedOver, Peer, Settings, TierExplanation, TierSettings,
-};
-use serde_json::{Value, json};
+use penstock::internal::{self, Applied, Explanation, Incoming, Peer, Settings};
 use tabwriter::TabWriter;
 
 use super::PolicyArgs;
 use super::check::{offline_limiter, rate};
+use crate::api::explanation::{as_json, why, why_not};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -70,7 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let settings = internal::settings(&policy);
     let mut out = TabWriter::new(io::stdout());
     match args.json {
-        true => writeln!(out, "{:#}", as_json(&explanation, settings))?,
+        true => writeln!(out, "{:#}", as_json(&explanation))?,
         false => write_text(&mut out, &args.method, &explanation, settings)?,
     }
     Ok(out.flush()?)
@@ -117,71 +115,6 @@ fn write_text(
         }
     }
     Ok(())
-}
-
-/// `tiers` has an item for each counter that the request pays in.
-fn as_json(explanation: &Explanation, settings: &Settings) -> Value {
-    let (mut tiers, mut skipped) = (Vec::new(), Vec::new());
-    for (tier, TierExplanation { name, applies }) in settings.tiers.iter().zip(&explanation.tiers) {
-        match applies {
-            Err(reason) => {
-                skipped.push(json!({ "name": name, "reason": why_not(tier, reason, settings) }))
-            }
-            Ok(counters) => tiers.extend(counters.iter().map(|applied| {
-                json!({
-                    "name": name,
-                    "key": applied.key,
-                    "id": applied.id.to_string(),
-                    "limit": applied.limit,
-                    "cost": applied.cost,
-                    "route": applied.route,
-                    "shadow": tier.shadow,
-                    "reason": why(tier, applied),
-                })
-            })),
-        }
-    }
-    let rejection = (explanation.rejection.as_ref())
-        .map(|(status, reason)| json!({ "status": status.as_u16(), "reason": reason }));
-    json!({
-        "client": explanation.client,
-        "readings": explanation.readings,
-        "exempt": explanation.is_exempt,
-        "rejection": rejection,
-        "tiers": tiers,
-        "skipped": skipped,
-    })
-}
-
-fn why(tier: &TierSettings, applied: &Applied) -> String {
-    let mut why = match &applied.route {
-        Some(route) => format!("matches {route}"),
-        None if tier.fallback => "the fallback, which no tier displaces here".to_owned(),
-        None => "applies to every request".to_owned(),
-    };
-    if applied.is_missing_key {
-        why += &format!("; counted by address, for lack of {}", tier.key);
-    }
-    if tier.shadow {
-        why += "; a shadow, so it never refuses";
-    }
-    why
-}
-
-fn why_not(tier: &TierSettings, reason: &PassedOver, settings: &Settings) -> String {
-    match reason {
-        PassedOver::OtherRoute => "none of its routes match".to_owned(),
-        PassedOver::Manual => "it applies only where attached in code".to_owned(),
-        PassedOver::Exempt => "the request is exempt".to_owned(),
-        PassedOver::Excepted => "its `except` matches".to_owned(),
-        PassedOver::OtherHost => "none of its hosts match".to_owned(),
-        PassedOver::Displaced(by) => {
-            format!("a fallback, displaced by {}", settings.tiers[*by].name)
-        }
-        PassedOver::MissingKey => format!("skipped for lack of {}", tier.key),
-        PassedOver::Unlimited => "this client is unlimited".to_owned(),
-        PassedOver::Preflight => "a CORS preflight has an allowance of its own".to_owned(),
-    }
 }
 
 fn method(text: &str) -> Result<Method, &'static str> {

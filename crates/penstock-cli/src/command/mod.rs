@@ -1,6 +1,7 @@
 //! The command line. Each command has a file of its own.
 
 mod check;
+mod client;
 mod demo;
 mod docs;
 mod explain;
@@ -43,6 +44,8 @@ enum Command {
     Docs(docs::Args),
     /// Run access logs through the policy, and show what it would have refused
     Replay(replay::Args),
+    /// Look up, reset, ban or raise a client, through a running node's admin API
+    Client(client::Args),
     /// Print the policy's JSON Schema, for editors
     Schema(schema::Args),
     /// Print a completion script for a shell
@@ -59,6 +62,7 @@ impl Cli {
             Command::Explain(args) => explain::run(args),
             Command::Docs(args) => docs::run(args),
             Command::Replay(args) => replay::run(args),
+            Command::Client(args) => client::run(args),
             Command::Schema(args) => schema::run(args),
             Command::Completions { shell } => print_completions(shell),
         }

@@ -9,14 +9,14 @@ use std::net::{IpAddr, SocketAddr};
 use anyhow::bail;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::{any, post};
-use axum::{Extension, Json, Router};
+use axum::{Extension, Router};
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
 use penstock::internal::{self, Count, Settings, Source, TierSettings};
 use penstock::{Algorithm, Limiter};
-use serde_json::json;
+
+use crate::api::Rejection;
 
 /// Expects the peer's `SocketAddr` in each request's extensions.
 pub fn router(limiter: Limiter) -> Router {
@@ -81,26 +81,4 @@ async fn admit_callers(
     }
     request.extensions_mut().insert(Caller(peer));
     Ok(next.run(request).await)
-}
-
-/// A question that we can't judge, and why. No gateway takes it for permission.
-struct Rejection(StatusCode, String);
-
-impl Rejection {
-    fn malformed(cause: impl Into<String>) -> Self {
-        Self(StatusCode::BAD_REQUEST, cause.into())
-    }
-}
-
-impl IntoResponse for Rejection {
-    fn into_response(self) -> Response {
-        let Self(status, detail) = self;
-        let problem = json!({
-            "type": "about:blank",
-            "title": status.canonical_reason(),
-            "status": status.as_u16(),
-            "detail": detail,
-        });
-        (status, [(CONTENT_TYPE, "application/problem+json")], Json(problem)).into_response()
-    }
 }

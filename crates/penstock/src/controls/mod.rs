@@ -14,8 +14,6 @@ use std::net::IpAddr;
 pub(crate) use self::control::{Change, Slot};
 pub use self::control::{Control, Effect, Kind, Subject};
 pub(crate) use self::ledger::Ledger;
-#[cfg(feature = "redis")]
-pub(crate) use self::ledger::Position;
 use self::table::Table;
 use crate::client::KeyId;
 use crate::policy::Limit;

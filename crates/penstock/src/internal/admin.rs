@@ -2,4 +2,4 @@
 
 pub use crate::controls::{Control, Effect, Kind, Subject};
 pub use crate::metrics::{Exposition, MetricKind, Tally, TopKey, TopKeys, Totals};
-pub use crate::operations::store_stats;
+pub use crate::operations::{ClientReport, CounterReport, OperationError, Operator};

@@ -1,6 +1,7 @@
 //! Which tiers a request would pay in, and why not the others.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use http::StatusCode;
 
@@ -8,10 +9,13 @@ use super::decision::{Finding, TierDecision};
 use super::select::PassedOver;
 use super::{Limiter, Stack};
 use crate::client::{Incoming, KeyId};
+use crate::policy::Policy;
 use crate::route::other_readings;
 
 #[derive(Clone, Debug)]
 pub struct Explanation {
+    /// The one that was in force.
+    pub policy: Arc<Policy>,
     pub client: IpAddr,
     /// The path as sent, then its other readings.
     pub readings: Vec<String>,
@@ -75,6 +79,7 @@ impl Limiter {
         });
         let others = other_readings(request.path).unwrap_or_default();
         Explanation {
+            policy: Arc::clone(&record.live.rules.policy),
             client: record.address,
             readings: std::iter::once(request.path.to_owned()).chain(others).collect(),
             is_exempt,

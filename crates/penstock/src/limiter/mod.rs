@@ -25,7 +25,7 @@ pub use self::decide::Admission;
 pub(crate) use self::decide::{Scope, Stack};
 pub use self::decision::{Decision, TierDecision};
 pub use self::explain::{Applied, Explanation, TierExplanation};
-pub(crate) use self::inspect::{CounterName, Inspection};
+pub(crate) use self::inspect::CounterName;
 use self::peer_watch::PeerWatch;
 pub(crate) use self::permit::Permit;
 pub(crate) use self::reload::Host;

@@ -121,7 +121,7 @@ fn write_store(out: &mut Exposition, store: &StoreStats) {
     let Some(shared) = &store.shared else { return };
     out.gauge("store_up", "Whether Redis answers: 1, or 0 in an outage.", shared.up.into());
     out.counter("store_calls_total", "Calls made to Redis.", shared.calls);
-    out.counter("store_errors_total", "Calls to Redis that failed or timed out.", shared.errors);
+    out.counter("store_errors_total", "Requests that were decided without Redis.", shared.errors);
     out.counter("store_outages_total", "Times that Redis was given up as down.", shared.outages);
     let help = "Refusals repeated from memory, without a call to Redis.";
     out.counter("store_local_refusals_total", help, shared.local_refusals);

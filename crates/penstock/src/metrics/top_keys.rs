@@ -11,7 +11,6 @@ use crate::time::Millis;
 pub(super) const PLACES: usize = 128;
 /// The figures cover the present period and the one before it.
 pub(super) const PERIOD: Millis = 5 * 60_000;
-const LONGEST_LABEL: usize = 200;
 
 /// A key and about how many requests it made.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,7 +57,7 @@ impl Ranking {
             place.standing += weight;
             return;
         }
-        let key = TopKey { id, label: shortened(label()), requests: weight };
+        let key = TopKey { id, label: label(), requests: weight };
         if self.present.len() < PLACES {
             self.present.push(Place { key, standing: weight });
         } else if let Some(lowest) = self.present.iter_mut().min_by_key(|place| place.standing) {
@@ -89,11 +88,4 @@ impl Ranking {
             self.period = period;
         }
     }
-}
-
-fn shortened(label: String) -> String {
-    if label.len() <= LONGEST_LABEL {
-        return label;
-    }
-    format!("{}…", &label[..label.floor_char_boundary(LONGEST_LABEL)])
 }

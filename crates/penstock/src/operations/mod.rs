@@ -1,23 +1,84 @@
 //! What an operator does to a running limiter.
 
-use std::sync::Arc;
+mod change;
+mod counters;
+#[cfg(feature = "redis")]
+mod stored;
+#[cfg(feature = "redis")]
+mod sync;
 
-use crate::controls::Controls;
+pub use self::counters::{ClientReport, CounterReport};
+use crate::controls::{Control, Controls, Kind};
 use crate::limiter::Limiter;
-use crate::store::StoreStats;
+use crate::metrics::{TopKeys, Totals};
+use crate::policy::{Settings, TierSettings};
+use crate::store::{StoreError, StoreStats};
 
-/// Loads the stored controls and keeps following them.
-pub(crate) async fn start(_limiter: &Limiter) {}
+/// The operator's side of a limiter.
+#[derive(Clone, Copy)]
+pub struct Operator<'a>(pub &'a Limiter);
 
-/// Frees the controls that have ended. Requests ignore them already.
-pub(crate) fn drop_ended(limiter: &Limiter) {
-    let _editing = limiter.ledger().editing.lock();
-    let mut controls = Controls::clone(&limiter.controls());
-    if controls.drop_ended(limiter.clock().now().unix) {
-        limiter.set_controls(Arc::new(controls));
+#[derive(Debug, thiserror::Error)]
+pub enum OperationError {
+    /// What was asked makes no sense under this policy.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Operator<'_> {
+    pub fn store_stats(self) -> StoreStats {
+        self.0.store_stats()
+    }
+
+    /// False while this node can't read the bans, overrides and plans in Redis.
+    pub fn has_current_controls(self) -> bool {
+        !self.0.ledger().is_behind.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
+    /// This node's totals for a tier, and its leading keys.
+    pub fn traffic(self, tier: &str, keys: usize) -> (Totals, TopKeys) {
+        let metrics = self.0.tier_metrics(tier);
+        (metrics.totals(), metrics.top_keys(keys))
+    }
+
+    /// One page of the controls whose kind `wanted` picks, newest first, and how many there are.
+    pub fn controls(
+        self,
+        wanted: fn(&Kind) -> bool,
+        skip: usize,
+        take: usize,
+    ) -> (Vec<Control>, usize) {
+        let controls = self.0.controls();
+        let in_force = controls.iter(self.0.clock().now().unix);
+        let mut found: Vec<&Control> = in_force.filter(|it| wanted(&it.effect.kind())).collect();
+        found.sort_unstable_by_key(|control| (std::cmp::Reverse(control.since), control.subject));
+        (found.iter().skip(skip).take(take).copied().cloned().collect(), found.len())
     }
 }
 
-pub fn store_stats(limiter: &Limiter) -> StoreStats {
-    limiter.store_stats()
+fn tier_named<'s>(settings: &'s Settings, name: &str) -> Result<&'s TierSettings, OperationError> {
+    let found = settings.tiers.iter().find(|tier| tier.name == name);
+    found.ok_or_else(|| OperationError::NotFound(format!("the policy has no tier named {name:?}")))
+}
+
+/// Loads the stored controls and keeps following them.
+#[cfg(feature = "redis")]
+pub(crate) use self::sync::start;
+
+/// Frees the controls that have ended. Requests ignore them already.
+pub(crate) fn drop_ended(limiter: &Limiter) {
+    edit(limiter, |controls| controls.drop_ended(limiter.clock().now().unix));
+}
+
+/// Swaps in an edited snapshot, if `change` says that it differs.
+fn edit(limiter: &Limiter, change: impl FnOnce(&mut Controls) -> bool) {
+    let _editing = limiter.ledger().editing.lock();
+    let mut controls = Controls::clone(&limiter.controls());
+    if change(&mut controls) {
+        limiter.set_controls(controls.into());
+    }
 }

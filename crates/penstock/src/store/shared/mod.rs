@@ -153,6 +153,11 @@ impl SharedStore {
         self.engine.router.run(script).await
     }
 
+    /// Runs `work` on the store's own thread, until the store is dropped.
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.engine.runtime.spawn(work);
+    }
+
     /// Does at once what the store does every few seconds.
     #[cfg(test)]
     pub(super) async fn renew_leases(&self) {

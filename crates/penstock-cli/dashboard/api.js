@@ -1,0 +1,85 @@
+// Calls to the admin API, and the shapes of its replies. Instants are Unix seconds.
+
+/** @typedef {number | "unlimited"} Limit */
+/** @typedef {"allowed" | "refused" | "shadow_refused"} Outcome */
+/** @typedef {{key: string, requests: number}} TopKey */
+/**
+ * @typedef {{name: string, description: string | null, algorithm: string, limit: Limit,
+ *   window: string | null, key: string[], routes: string[], fallback: boolean, shadow: boolean,
+ *   plans: Record<string, Limit>, totals: Record<Outcome, number>, busiest: TopKey[],
+ *   most_refused: TopKey[]}} Tier
+ */
+/**
+ * @typedef {{version: string, uptime: number, draining: boolean, warnings: string[],
+ *   store: {kind: "memory" | "redis", up: boolean, controls_current: boolean, errors: number},
+ *   memory: {keys: number, max_keys: number, evictions: number},
+ *   last_reload: {at: number, error: string | null} | null}} Status
+ */
+/**
+ * @typedef {{key: string, label: string | null, tier?: string, limit?: Limit, plan?: string,
+ *   since: number, until: number | null}} Control
+ */
+/**
+ * @typedef {{name: string, key: string, owner: string, route: string | null, limit: Limit,
+ *   remaining: number | null, reset_in: number, retry_after: number | null, shadow: boolean,
+ *   override: Control | null}} Counter
+ */
+/**
+ * @typedef {{key: string, denied: boolean, exempt: boolean, ban: Control | null,
+ *   plan: Control | null, tiers: Counter[]}} Client
+ */
+/**
+ * @typedef {{client: string, readings: string[], exempt: boolean,
+ *   rejection: {status: number, reason: string} | null,
+ *   tiers: {name: string, reason: string, key: string, cost: number, limit: number}[],
+ *   skipped: {name: string, reason: string}[]}} Explanation
+ */
+
+const TOKEN = "penstock.token";
+const PATIENCE_MS = 8000;
+
+/** The node does not accept the token. */
+export class Unauthorized extends Error {}
+
+/** @param {string | null} token */
+export function keepToken(token) {
+  if (token === null) sessionStorage.removeItem(TOKEN);
+  else sessionStorage.setItem(TOKEN, token);
+}
+
+export function hasToken() {
+  return sessionStorage.getItem(TOKEN) !== null;
+}
+
+/**
+ * A template tag for paths: whatever is put in stays one segment.
+ * @param {TemplateStringsArray} fixed
+ * @param {string[]} values
+ */
+export function path(fixed, ...values) {
+  return String.raw(fixed, ...values.map(encodeURIComponent));
+}
+
+/**
+ * @template Reply
+ * @param {string} method
+ * @param {string} route below `api/v1/`
+ * @param {object} [body]
+ * @returns {Promise<Reply>}
+ */
+export async function call(method, route, body) {
+  // A header holds bytes, and the node compares them with its token's UTF-8.
+  const token = String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem(TOKEN) ?? ""));
+  const response = await fetch(`api/v1/${route}`, {
+    method,
+    headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+    body: body && JSON.stringify(body),
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  }).catch(() => {
+    throw new Error("This node does not answer.");
+  });
+  if (response.status === 401) throw new Unauthorized("This node does not accept that token.");
+  if (response.ok) return response.json();
+  const problem = await response.json().catch(() => ({}));
+  throw new Error(problem.detail ?? `This node answered with status ${response.status}.`);
+}

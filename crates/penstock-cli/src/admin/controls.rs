@@ -1,0 +1,149 @@
+//! Bans, overrides and plans.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use bytes::Bytes;
+use penstock::internal::{Control, Effect, Kind};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Node, input};
+use crate::api::Rejection;
+
+const USUAL_PAGE: usize = 1000;
+const LARGEST_PAGE: usize = 10_000;
+const UNTIL_RESTART: &str = "With the memory store, this lasts only until Penstock restarts.";
+
+type Reply = Result<Json<Value>, Rejection>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Ban {
+    r#for: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Override {
+    limit: Value,
+    r#for: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Plan {
+    plan: String,
+    r#for: Option<String>,
+}
+
+pub(super) async fn ban(State(node): State<Node>, Path(key): Path<String>, body: Bytes) -> Reply {
+    put(&node, &key, Effect::Ban, input::body::<Ban>(&body)?.r#for).await
+}
+
+pub(super) async fn set_override(
+    State(node): State<Node>,
+    Path((tier, key)): Path<(String, String)>,
+    body: Bytes,
+) -> Reply {
+    let Override { limit, r#for } = input::body(&body)?;
+    put(&node, &key, Effect::Override { tier, limit: input::limit(&limit)? }, r#for).await
+}
+
+pub(super) async fn set_plan(
+    State(node): State<Node>,
+    Path(key): Path<String>,
+    body: Bytes,
+) -> Reply {
+    let Plan { plan, r#for } = input::body(&body)?;
+    put(&node, &key, Effect::Plan(plan), r#for).await
+}
+
+async fn put(node: &Node, key: &str, effect: Effect, term: Option<String>) -> Reply {
+    let control =
+        node.operator().put(&input::key(key)?, effect, input::term(term.as_deref())?).await?;
+    let mut reply = control_json(&control);
+    tracing::info!(entry = %reply, "set {}", noun(&control));
+    if node.operator().store_stats().shared.is_none() {
+        reply["note"] = UNTIL_RESTART.into();
+    }
+    Ok(Json(reply))
+}
+
+pub(super) async fn unban(State(node): State<Node>, Path(key): Path<String>) -> Reply {
+    remove(&node, &key, Kind::Ban).await
+}
+
+pub(super) async fn remove_override(
+    State(node): State<Node>,
+    Path((tier, key)): Path<(String, String)>,
+) -> Reply {
+    remove(&node, &key, Kind::Override { tier }).await
+}
+
+pub(super) async fn remove_plan(State(node): State<Node>, Path(key): Path<String>) -> Reply {
+    remove(&node, &key, Kind::Plan).await
+}
+
+async fn remove(node: &Node, key: &str, kind: Kind) -> Reply {
+    let control = node.operator().remove(&input::key(key)?, kind).await?;
+    let reply = control_json(&control);
+    tracing::info!(entry = %reply, "removed {}", noun(&control));
+    Ok(Json(reply))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Page {
+    limit: Option<usize>,
+    offset: Option<usize>,
+}
+
+pub(super) async fn bans(State(node): State<Node>, Query(page): Query<Page>) -> Reply {
+    list(node, "bans", |kind| *kind == Kind::Ban, page).await
+}
+
+pub(super) async fn overrides(State(node): State<Node>, Query(page): Query<Page>) -> Reply {
+    list(node, "overrides", |kind| matches!(kind, Kind::Override { .. }), page).await
+}
+
+pub(super) async fn plans(State(node): State<Node>, Query(page): Query<Page>) -> Reply {
+    list(node, "plans", |kind| *kind == Kind::Plan, page).await
+}
+
+async fn list(node: Node, name: &'static str, wanted: fn(&Kind) -> bool, page: Page) -> Reply {
+    let (offset, limit) = (page.offset.unwrap_or(0), page.limit.unwrap_or(USUAL_PAGE));
+    if limit > LARGEST_PAGE {
+        return Err(Rejection::malformed(format!(
+            "`limit` is at most {LARGEST_PAGE}; page on with `offset`"
+        )));
+    }
+    // Sorting very many would hold up the probes.
+    let listing =
+        tokio::task::spawn_blocking(move || node.operator().controls(wanted, offset, limit));
+    let stopped = |_| Rejection(http::StatusCode::SERVICE_UNAVAILABLE, "stopping".to_owned());
+    let (controls, total) = listing.await.map_err(stopped)?;
+    Ok(Json(json!({ name: controls.iter().map(control_json).collect::<Value>(), "total": total })))
+}
+
+fn noun(control: &Control) -> &'static str {
+    match control.effect {
+        Effect::Ban => "a ban",
+        Effect::Override { .. } => "an override",
+        Effect::Plan(_) => "a plan",
+    }
+}
+
+pub(super) fn control_json(control: &Control) -> Value {
+    let mut json = match &control.effect {
+        Effect::Ban => json!({}),
+        Effect::Override { tier, limit } => {
+            json!({ "tier": tier, "limit": input::limit_json(*limit) })
+        }
+        Effect::Plan(plan) => json!({ "plan": plan }),
+    };
+    json["key"] = control.subject.to_string().into();
+    json["label"] = control.label.as_deref().into();
+    json["since"] = (control.since / 1000).into();
+    json["until"] = control.until.map(|until| until.div_ceil(1000)).into();
+    json
+}

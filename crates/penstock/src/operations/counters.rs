@@ -1,0 +1,196 @@
+//! Finds the counters of a written key, to show or reset them. Nothing is scanned.
+
+use std::net::IpAddr;
+
+use super::change::{label_of, subjects};
+use super::{OperationError, Operator, tier_named};
+use crate::client::{KeyId, KeyPart, KeySpec, Source, WrittenKey};
+use crate::controls::{Control, Kind};
+use crate::limiter::CounterName;
+use crate::policy::{Limit, Settings, TierSettings};
+use crate::store::Outcome;
+use crate::time::Millis;
+
+pub struct ClientReport {
+    /// The key in a form that holds no secret.
+    pub key: String,
+    pub is_denied: bool,
+    pub is_exempt: bool,
+    pub ban: Option<Control>,
+    pub plan: Option<Control>,
+    pub counters: Vec<CounterReport>,
+}
+
+pub struct CounterReport {
+    pub tier: String,
+    pub is_shadow: bool,
+    /// The written key that resets just this counter.
+    pub key: String,
+    /// The written key that a ban, override or plan needs in order to reach it.
+    pub owner: String,
+    pub route: Option<String>,
+    pub limit: Limit,
+    pub outcome: Outcome,
+    pub now: Millis,
+    pub limit_override: Option<Control>,
+}
+
+/// A counter that a key may have.
+struct Candidate<'s> {
+    tier: &'s TierSettings,
+    id: KeyId,
+    owner: Option<KeyId>,
+    route: Option<String>,
+    /// Whether it is worth showing even with nothing spent.
+    is_certain: bool,
+}
+
+impl Candidate<'_> {
+    fn name(&self) -> CounterName<'_> {
+        CounterName { tier: &self.tier.name, key: self.id, owner: self.owner }
+    }
+
+    fn ids(&self) -> Vec<KeyId> {
+        std::iter::once(self.id).chain(self.owner).collect()
+    }
+}
+
+impl Operator<'_> {
+    pub async fn look_up(self, key: &WrittenKey) -> Result<ClientReport, OperationError> {
+        let (policy, controls) = (self.0.policy(), self.0.controls());
+        let settings = &policy.settings;
+        let label = label_of(key);
+        let subject = subjects(key, &Kind::Ban, settings)?[0];
+        let address = address_in(key);
+        let candidates = candidates(key, &settings.tiers, settings);
+        let names: Vec<CounterName<'_>> = candidates.iter().map(Candidate::name).collect();
+        let inspections = self.0.inspect(&names, address).await?;
+
+        let now = self.0.clock().now().unix;
+        let control = |kind, ids: &[KeyId]| controls.matching(&kind, ids, address, now).cloned();
+        let all_ids: Vec<KeyId> = candidates.iter().flat_map(Candidate::ids).collect();
+        let written = |id: KeyId| label.clone().unwrap_or_else(|| format!("id:{id}"));
+        let counters = candidates.iter().zip(inspections).filter_map(|(candidate, found)| {
+            let Candidate { tier, id, owner, route, is_certain } = candidate;
+            let is_spent = found.outcome.resets_at > found.now;
+            (*is_certain || is_spent).then(|| CounterReport {
+                tier: tier.name.clone(),
+                is_shadow: tier.shadow,
+                key: if route.is_some() { format!("id:{id}") } else { written(*id) },
+                owner: written(owner.filter(|_| route.is_some()).unwrap_or(*id)),
+                route: route.clone(),
+                limit: found.limit,
+                outcome: found.outcome,
+                now: found.now,
+                limit_override: control(
+                    Kind::Override { tier: tier.name.clone() },
+                    &candidate.ids(),
+                ),
+            })
+        });
+        Ok(ClientReport {
+            key: label.clone().unwrap_or_else(|| subject.to_string()),
+            is_denied: address.is_some_and(|address| settings.clients.deny.contains(address)),
+            is_exempt: address.is_some_and(|address| settings.exempt.addresses.contains(address)),
+            ban: control(Kind::Ban, &all_ids),
+            plan: control(Kind::Plan, &all_ids),
+            counters: counters.collect(),
+        })
+    }
+
+    /// Forgets a key's counters and blocks, in one tier or in all.
+    pub async fn reset(self, key: &WrittenKey, tier: Option<&str>) -> Result<(), OperationError> {
+        let policy = self.0.policy();
+        let tiers = match tier {
+            Some(name) => std::slice::from_ref(tier_named(&policy.settings, name)?),
+            None => &policy.settings.tiers,
+        };
+        let candidates = candidates(key, tiers, &policy.settings);
+        if candidates.is_empty() {
+            let cause = format!("{key} is not one client of {}", tier.unwrap_or("any tier"));
+            return Err(OperationError::Invalid(cause));
+        }
+        let names: Vec<CounterName<'_>> = candidates.iter().map(Candidate::name).collect();
+        self.0.reset(&names).await?;
+        #[cfg(feature = "redis")]
+        {
+            let counters = names.iter().map(|name| (name.tier.to_owned(), name.key)).collect();
+            super::sync::publish(self.0, [super::stored::Entry::Reset(counters)]).await?;
+        }
+        Ok(())
+    }
+}
+
+fn address_in(key: &WrittenKey) -> Option<IpAddr> {
+    let parts = parts_of(key);
+    let (_, text) = parts.iter().find(|(part, _)| part.source == Source::Ip)?;
+    crate::client::parse_network(text).ok().map(|network| network.addr())
+}
+
+fn parts_of(key: &WrittenKey) -> Vec<(KeyPart, String)> {
+    match key {
+        WrittenKey::Network(network) => vec![(part(Source::Ip), network.to_string())],
+        WrittenKey::Parts(parts) => parts.clone(),
+        WrittenKey::Id(_) => Vec::new(),
+    }
+}
+
+fn part(source: Source) -> KeyPart {
+    KeyPart { source, lower: false }
+}
+
+fn candidates<'s>(
+    key: &WrittenKey,
+    tiers: &'s [TierSettings],
+    settings: &Settings,
+) -> Vec<Candidate<'s>> {
+    let prefix = settings.clients.ipv6_prefix;
+    let is_id = matches!(key, WrittenKey::Id(_));
+    let mut found = Vec::new();
+    for tier in tiers {
+        let mut add = |id, owner, route, is_certain| {
+            found.push(Candidate { tier, id, owner, route, is_certain })
+        };
+        if let Some(id) = key.id_in(&tier.key, prefix) {
+            add(id, owner_of(key, &tier.key, prefix), None, !is_id);
+            continue;
+        }
+        // Requests that lack the tier's key are counted by address.
+        if let Some(id) = key.id_in(&KeySpec::address(), prefix) {
+            add(id, None, None, false);
+        }
+        let Some(owner) = key.subject_in(&tier.key, prefix) else { continue };
+        for route in routes_of(tier, settings) {
+            let parts = [parts_of(key), vec![(part(Source::Route), route.clone())]].concat();
+            if let Some(id) = WrittenKey::Parts(parts).id_in(&tier.key, prefix) {
+                add(id, Some(owner), Some(route), false);
+            }
+        }
+    }
+    found
+}
+
+/// The id of a whole key without its `route` and `param:` parts, if it has any.
+fn owner_of(key: &WrittenKey, spec: &KeySpec, prefix: u8) -> Option<KeyId> {
+    let owner = spec.owner()?;
+    let mut parts = parts_of(key);
+    parts.retain(|(part, _)| owner.parts().iter().any(|kept| kept.source == part.source));
+    match owner.is_address() {
+        true => Some(KeyId::of_address(address_in(key)?, prefix)),
+        false => WrittenKey::Parts(parts).id_in(&owner, prefix),
+    }
+}
+
+/// Every value that the policy can give a tier's `route` part.
+fn routes_of(tier: &TierSettings, settings: &Settings) -> Vec<String> {
+    let anywhere = settings.tiers.iter().flat_map(|tier| {
+        tier.routes.iter().chain(&tier.except).chain(tier.costs.iter().map(|(pattern, _)| pattern))
+    });
+    let mut routes: Vec<String> = match tier.routes.is_empty() {
+        true => anywhere.map(ToString::to_string).chain(["/*".to_owned()]).collect(),
+        false => tier.routes.iter().map(ToString::to_string).collect(),
+    };
+    routes.sort();
+    routes.dedup();
+    routes
+}
