@@ -1,0 +1,72 @@
+//! The admin API, the `client` commands, the dashboard and the metrics.
+#![cfg(test)]
+
+mod api;
+mod commands;
+mod dashboard;
+mod metrics;
+mod nodes;
+
+use std::ops::Deref;
+
+use serde_json::Value;
+use testkit::{Launch, Penstock, Request, Response, Upstream};
+
+const TOKEN: &str = "an-admin-token-for-these-tests";
+const POLICY: &str = r#"
+admin.token = "an-admin-token-for-these-tests"
+exempt = { addresses = ["127.0.0.9"], routes = ["/health"] }
+store = { timeout = "5s" }
+tier = [
+  { name = "login", limit = 2, window = "1h", routes = ["/login"], block_for = "2h" },
+  { name = "keys", limit = 2, window = "1h", routes = ["/data"], key = "header:x-key", plans = { pro = 5 } },
+  { name = "users", limit = 2, window = "1h", routes = ["/users/:name"], key = "param:name" },
+  { name = "each", limit = 1, window = "1h", routes = ["/a", "/b"], key = ["ip", "route"] },
+]"#;
+
+struct Node {
+    penstock: Penstock,
+    application: Upstream,
+}
+
+impl Node {
+    fn new() -> Self {
+        Self::start(Penstock::serve(POLICY))
+    }
+
+    fn start(launch: Launch) -> Self {
+        let application = Upstream::start();
+        Self { penstock: launch.upstream(&application).admin().start(), application }
+    }
+
+    /// `call` is a method, a route below `/api/v1/` and perhaps a body, with spaces between.
+    fn try_call(&self, call: &str) -> Response {
+        let mut words = call.splitn(3, ' ');
+        let request =
+            Request::new(words.next().unwrap(), &format!("/api/v1/{}", words.next().unwrap()));
+        request.bearer(TOKEN).body(words.next().unwrap_or_default()).send(self.admin())
+    }
+
+    #[track_caller]
+    fn call(&self, call: &str) -> Value {
+        let response = self.try_call(call);
+        assert_eq!(response.status, 200, "{call}: {}", response.text());
+        response.json()
+    }
+
+    fn passes(&self, request: &Request) -> usize {
+        self.statuses(request, 8).iter().filter(|&&status| status == 200).count()
+    }
+}
+
+impl Deref for Node {
+    type Target = Penstock;
+
+    fn deref(&self) -> &Penstock {
+        &self.penstock
+    }
+}
+
+fn with_key(key: &str) -> Request {
+    Request::get("/data").header("x-key", key)
+}
