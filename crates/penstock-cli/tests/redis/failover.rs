@@ -1,6 +1,6 @@
 //! A master dies, in a Cluster or under Sentinel.
 
-use testkit::{Redis, wait_until};
+use testkit::{Redis, free_address, wait_for, wait_until};
 
 use crate::{Node, STRICT, TIER, count, documented_user, keyed};
 
@@ -33,7 +33,7 @@ fn a_clusters_replica_takes_over_with_the_counts() {
     wait_until("the replica to take over", || redis.servers[3].is_master());
     // Each master refuses everything until it has heard of the new one.
     for key in &keys {
-        let left = testkit::wait_for("the key's master to serve", || {
+        let left = wait_for("the key's master to serve", || {
             let response = node.send(&keyed(key));
             (response.status == 200).then(|| response.number("x-ratelimit-remaining"))
         });
@@ -77,7 +77,8 @@ fn sentinels_take_the_servers_login_or_their_own() {
         sentinel.run("SENTINEL CONFIG SET sentinel-pass hunter@3");
         sentinel.run("ACL SETUSER default resetpass >hunter@3");
     }
-    let url = format!("{}/2", redis.url().replace("://", "://penstock:hunter2@"));
+    let login_and_dead_sentinel = format!("://penstock:hunter2@{},", free_address());
+    let url = format!("{}/2", redis.url().replace("://", &login_and_dead_sentinel));
     let start = |query| Node::new(&format!("{url}{query}"), STRICT, TIER);
     let nodes = ["", "?sentinel_password=hunter%403", "?sentinel_password=hunter@3"].map(start);
     assert_eq!(nodes.each_ref().map(|node| node.spend("a")), [39, 38, 37]);
@@ -93,7 +94,6 @@ fn sentinels_take_the_servers_login_or_their_own() {
         replica.info("slave_repl_offset").parse::<u64>().unwrap() >= written
     });
     redis.servers[0].kill();
-    redis.sentinels[0].kill();
     for (node, left) in nodes.iter().zip([36, 35, 34]) {
         wait_until("the new master to be found", || node.send(&keyed("b")).status == 200);
         assert_eq!(node.spend("a"), left);
