@@ -61,13 +61,14 @@ impl LimitLayer {
         Self(Options { proxy_peer: Some(peer.ip()), ..limiter.layer().0 })
     }
 
-    /// Lets the requests that `skip` picks pass this layer uncounted and without limit headers.
+    /// Lets the requests that `skip` picks pass this layer uncounted. It gives them neither limit
+    /// headers nor a [`Decision`], and applies neither `clients.deny` nor bans to them.
     #[must_use]
     pub fn skip_if(self, skip: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
         Self(Options { skip_if: Some(Arc::new(skip)), ..self.0 })
     }
 
-    /// Writes the reply to every request that may not go on; [`Decision::status`] is the status
+    /// Writes the reply to every request that this layer stops; [`Decision::status`] is the status
     /// that it should have. The limit headers and `Retry-After` are added to it.
     #[must_use]
     pub fn on_refusal<B: Into<Bytes>>(
@@ -80,7 +81,7 @@ impl LimitLayer {
 
     /// Says where to find the connection's peer, for a server that supplies neither axum's
     /// `ConnectInfo<SocketAddr>` nor a [`SocketAddr`] extension. Trusted proxies are walked
-    /// from there.
+    /// from there. Layers inside this one take the same peer, and `None` gets a 500.
     #[must_use]
     pub fn peer_from(
         self,

@@ -17,15 +17,24 @@ const NO_PEER: &str = "The rate limiter can't tell the client's address. With ax
     `app.into_make_service_with_connect_info::<SocketAddr>()`. With another server, put the \
     peer's `SocketAddr` in the request's extensions, or call `LimitLayer::peer_from`.";
 
+/// What an outer layer's `peer_from` found. The layers inside it must count the same client.
+#[derive(Clone, Copy)]
+struct FoundPeer(IpAddr);
+
 impl Options {
     #[inline]
-    pub(super) fn peer(&self, head: &Parts) -> Option<IpAddr> {
+    pub(super) fn peer(&self, head: &mut Parts) -> Option<IpAddr> {
         match (self.proxy_peer, &self.peer_from) {
             (Some(peer), _) => Some(peer),
-            (None, Some(peer_from)) => peer_from(head),
-            (None, None) => {
-                connect_info(head).or_else(|| head.extensions.get()).map(SocketAddr::ip)
+            (None, Some(peer_from)) => {
+                let peer = peer_from(head)?;
+                head.extensions.insert(FoundPeer(peer));
+                Some(peer)
             }
+            (None, None) => match head.extensions.get() {
+                Some(&FoundPeer(peer)) => Some(peer),
+                None => connect_info(head).or_else(|| head.extensions.get()).map(SocketAddr::ip),
+            },
         }
     }
 
@@ -66,7 +75,10 @@ impl Options {
 #[cfg(feature = "axum")]
 #[inline]
 fn connect_info(head: &Parts) -> Option<&SocketAddr> {
-    head.extensions.get::<axum::extract::ConnectInfo<SocketAddr>>().map(|info| &info.0)
+    use axum::extract::connect_info::{ConnectInfo, MockConnectInfo};
+
+    let real = head.extensions.get::<ConnectInfo<SocketAddr>>().map(|info| &info.0);
+    real.or_else(|| head.extensions.get::<MockConnectInfo<SocketAddr>>().map(|mock| &mock.0))
 }
 
 #[cfg(not(feature = "axum"))]

@@ -40,12 +40,14 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (options, started) = (&*self.options, Stopwatch::start());
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
+        // Ahead of `skip_if`, since an inner layer may count what this one skips.
+        let peer = options.peer(&mut head);
         if options.skip_if.as_ref().is_some_and(|skip| skip(&head)) {
             let future = self.inner.call(Request::from_parts(head, body));
             return State::Calling { future, exchange: None }.into();
         }
-        let Some(peer) = options.peer(&head) else { return State::replying(missing_peer()).into() };
+        let Some(peer) = peer else { return State::replying(missing_peer()).into() };
         let streams_body = !body.is_end_stream();
         let incoming = options.incoming(&head, peer, streams_body);
         if let Some(admission) = options.limiter.try_decide(&incoming, options.stack(&head)) {

@@ -1,9 +1,11 @@
 //! What an application does in code: attach, define, stack, skip and refuse.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
+use axum::extract::connect_info::MockConnectInfo;
 use axum::middleware::map_request;
 use axum::routing::get;
 use axum::{Extension, Router};
@@ -126,6 +128,28 @@ async fn a_missing_peer_address_is_an_error_that_says_how_to_fix_it() {
         App::new(POLICY).await.router.oneshot(Request::new(Body::empty())).await.unwrap();
     assert_eq!(response.status(), 500);
     assert!(text(response).await.contains("into_make_service_with_connect_info"));
+}
+
+#[tokio::test]
+async fn axums_mock_stands_in_for_the_peer() {
+    let mock = MockConnectInfo(SocketAddr::from(([192, 0, 2, 7], 4000)));
+    let router = App::new(POLICY).await.router.layer(mock);
+    let response = router.oneshot(Request::new(Body::empty())).await.unwrap();
+    assert_eq!(header(&response, "x-ratelimit-remaining"), "5");
+}
+
+#[tokio::test]
+async fn inner_layers_take_the_peer_that_an_outer_one_found() {
+    let app = App::routed(POLICY, |limiter| {
+        let outer = limiter.layer().peer_from(|_| Some([192, 0, 2, 7].into()));
+        let inner = Router::new().fallback(handler).layer(limiter.tier("clips").unwrap());
+        inner.layer(outer.skip_if(|head| head.uri.path() == "/skip"))
+    })
+    .await;
+    let without_a_peer = app.router.clone().oneshot(Request::new(Body::empty())).await.unwrap();
+    assert_eq!(without_a_peer.status(), 200);
+    assert_eq!(app.status("GET /skip\nPeer: 203.0.113.2").await, 200);
+    assert_eq!(app.status("GET /\nPeer: 203.0.113.3").await, 429);
 }
 
 #[tokio::test]
