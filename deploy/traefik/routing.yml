@@ -27,7 +27,8 @@ http:
     penstock-ask:
       forwardAuth:
         address: http://127.0.0.1:8081/traefik
-        # Keeps the X-Forwarded-For of the entry point's trustedIPs.
+        # Keeps the X-Forwarded-For of the entry point's trustedIPs. Traefik 3 marks the option
+        # as deprecated, but warns where it is unset.
         trustForwardHeader: true
         # Traefik can't put these on an allowed response. It hands them to the application.
         authResponseHeadersRegex: ^(X-)?Ratelimit

@@ -4,7 +4,7 @@
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use penstock::Limiter;
 
@@ -12,6 +12,7 @@ use super::forward_auth::{FORWARDED_FOR, judge, request_line, single};
 use super::{Caller, Rejection};
 
 const STATUS: HeaderName = HeaderName::from_static("x-penstock-status");
+const TYPE: HeaderName = HeaderName::from_static("x-penstock-type");
 const BODY: HeaderName = HeaderName::from_static("x-penstock-body");
 
 pub(super) async fn answer(
@@ -28,6 +29,9 @@ pub(super) async fn answer(
     let (mut head, body) = judge(&limiter, caller, &method, &target, &headers).await?.into_parts();
     if head.status != StatusCode::OK {
         head.headers.insert(STATUS, head.status.as_u16().into());
+        // The snippet would also pick up the `Content-Type` of a location's own `auth_request`.
+        let media_type = head.headers.remove(CONTENT_TYPE);
+        head.headers.extend(media_type.map(|media_type| (TYPE, media_type)));
         head.headers.extend(on_one_line(&body).map(|body| (BODY, body)));
         head.status = StatusCode::FORBIDDEN;
     }

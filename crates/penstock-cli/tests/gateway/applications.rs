@@ -1,15 +1,21 @@
 //! The Express middleware and the NestJS guard under `deploy/`.
 
+use std::net::SocketAddr;
 use std::process::Command;
 
-use testkit::{Process, Request, Signal, free_address, node, repository, run};
+use testkit::{Penstock, Process, Request, Signal, free_address, node, repository, run};
 
 use crate::{CLIPCASH, CLIPCASH_REFUSAL, decision_service};
 
-fn enforces_the_clipcash_preset(mut application: Command) {
-    let (mut penstock, address) = (decision_service(CLIPCASH).start(), free_address());
+fn serve(mut application: Command, penstock: &Penstock) -> (Process, SocketAddr) {
+    let address = free_address();
     application.env("PENSTOCK_URL", format!("http://{}", penstock.gateway()));
-    let _application = Process::serve(application.env("PORT", address.port().to_string()), address);
+    (Process::serve(application.env("PORT", address.port().to_string()), address), address)
+}
+
+fn enforces_the_clipcash_preset(application: Command, limits_unrouted_paths: bool) {
+    let mut penstock = decision_service(CLIPCASH).start();
+    let (_application, address) = serve(application, &penstock);
 
     let login = Request::post("/auth/login");
     for remaining in (0..10).rev() {
@@ -25,6 +31,9 @@ fn enforces_the_clipcash_preset(mut application: Command) {
     assert_eq!(login.from("127.0.0.2").send(address).status, 200);
     let read = Request::get("/clips").header("User-Agent", "café");
     assert_eq!(read.send(address).number("x-ratelimit-limit"), 100);
+    let unrouted = Request::get("/unknown").send(address);
+    assert_eq!(unrouted.status, 404);
+    assert_eq!(unrouted.header("x-ratelimit-limit").is_some(), limits_unrouted_paths);
 
     penstock.process.signal(Signal::KILL);
     penstock.process.wait();
@@ -34,7 +43,19 @@ fn enforces_the_clipcash_preset(mut application: Command) {
 #[test]
 #[ignore = "needs node"]
 fn express_middleware() {
-    enforces_the_clipcash_preset(node("deploy/express/app.mjs"));
+    enforces_the_clipcash_preset(node("deploy/express/app.mjs"), true);
+}
+
+#[test]
+#[ignore = "needs node"]
+fn express_middleware_supplies_attrs() {
+    let policy = "[[tier]]\nname = 'user'\nlimit = 1\nwindow = '1h'\nkey = 'attr:user'";
+    let penstock = decision_service(policy).start();
+    let script = node("crates/penstock-cli/tests/gateway/signed-in.mjs");
+    let (_application, address) = serve(script, &penstock);
+    let status = |user| Request::get("/").header("X-User", user).send(address).status;
+    assert_eq!(["a", "b", "a"].map(status), [200, 200, 429]);
+    assert_eq!(Request::get("/").send(address).status, 200);
 }
 
 #[test]
@@ -43,5 +64,5 @@ fn nestjs_guard() {
     // The linter checks the types.
     let mut compile = node("node_modules/typescript/bin/tsc");
     run(compile.args(["--noCheck", "-p", "deploy/nestjs"]).current_dir(repository())).success();
-    enforces_the_clipcash_preset(node("target/nestjs/app.js"));
+    enforces_the_clipcash_preset(node("target/nestjs/app.js"), false);
 }

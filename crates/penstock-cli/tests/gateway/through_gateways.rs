@@ -1,6 +1,6 @@
 //! What a client sees through real nginx, Traefik, Caddy and Envoy.
 
-use testkit::{Request, Signal, free_address};
+use testkit::{Reply, Request, Signal, Upstream, free_address};
 
 use crate::deployed::{Deployment, Kind};
 use crate::{CLIPCASH, CLIPCASH_REFUSAL};
@@ -33,7 +33,9 @@ macro_rules! through_each_gateway {
             #[test]
             #[ignore = $needs]
             fn sees_clients_behind_a_load_balancer() {
-                finds_the_client_behind_a_load_balancer($kind);
+                for trust in ["trusted_proxies = ['127.0.0.9']", "trusted_hops = 2"] {
+                    finds_the_client_behind_a_load_balancer($kind, trust);
+                }
             }
         }
     )*};
@@ -207,8 +209,6 @@ fn passes_on_an_outage(deployment: &Deployment, kind: Kind) {
 }
 
 const ONE_LOGIN: &str = r#"
-    clients.trusted_proxies = ["127.0.0.9"]
-
     [[tier]]
     name = "login"
     routes = ["POST /auth/login"]
@@ -216,12 +216,12 @@ const ONE_LOGIN: &str = r#"
     window = "1h"
 "#;
 
-fn finds_the_client_behind_a_load_balancer(kind: Kind) {
+fn finds_the_client_behind_a_load_balancer(kind: Kind, trust: &str) {
     let edits = [
         ("trustedIPs: []", "trustedIPs: [127.0.0.9]"),
         ("\t\tmethod GET\n", "\t\tmethod GET\n\t\ttrusted_proxies 127.0.0.9\n"),
     ];
-    let deployment = Deployment::edited(kind, ONE_LOGIN, &edits);
+    let deployment = Deployment::edited(kind, &format!("clients.{trust}{ONE_LOGIN}"), &edits);
     let balanced = |list| login().from("127.0.0.9").header("X-Forwarded-For", list);
     assert_eq!(deployment.statuses(&balanced("203.0.113.7"), 2), [200, 429]);
     assert_eq!(deployment.statuses(&balanced("203.0.113.8"), 1), [200]);
@@ -253,4 +253,34 @@ fn nginx_charges_once_across_redirects_and_keeps_its_own_answers() {
     assert_eq!((denied.status, denied.header("content-type")), (403, Some("text/html")));
     assert_eq!(deployment.statuses(&Request::post("/large").body(vec![0; 2 << 20]), 1), [200]);
     assert_eq!(deployment.statuses(&Request::get("/.penstock"), 1), [404]);
+}
+
+#[test]
+#[ignore = "needs nginx"]
+fn nginx_keeps_the_checks_of_an_existing_configuration() {
+    let locations = "
+        location /private { deny all; proxy_pass http://127.0.0.1:4000; }
+        location /staff { satisfy any; auth_request off; deny all; proxy_pass http://127.0.0.1:4000; }
+        location /signed-in { auth_request /session; proxy_pass http://127.0.0.1:4000; }
+        location = /session { proxy_pass SESSIONS; }
+        location / {";
+    let sessions = Upstream::replying(|_| Reply::new(200).header("Content-Type", "text/plain"));
+    let locations = locations.replace("SESSIONS", &sessions.url());
+    let edits =
+        [("location / {", &*locations), ("access_log off;", "access_log off; satisfy any;")];
+    let deployment = Deployment::edited(Kind::Nginx, CLIPCASH, &edits);
+    for path in ["/private", "/staff"] {
+        assert_eq!(deployment.statuses(&Request::get(path), 1), [403], "{path}");
+    }
+    let signed_in = deployment.gateway.send(&Request::get("/signed-in"));
+    assert_eq!((signed_in.status, signed_in.header("content-type")), (200, None));
+}
+
+#[test]
+#[ignore = "needs caddy"]
+fn caddy_asks_about_the_path_that_the_client_sent() {
+    let edits = [("\troute {", "\turi strip_prefix /auth\n\troute {")];
+    let deployment = Deployment::edited(Kind::Caddy, ONE_LOGIN, &edits);
+    assert_eq!(deployment.statuses(&login(), 2), [200, 429]);
+    assert_eq!(deployment.application.last().target, "/login");
 }
