@@ -174,10 +174,11 @@ impl Limiter {
         };
         // An exempt address still shows its token and body where a ban may name them.
         let needs_key = record.result == Finding::Allowed || (is_exempt && controls.has_key_bans());
+        // Selecting stopped early, and with the token's keys or the body it may go further.
+        let was_cut_short = matches!(record.result, Finding::BadPart(_));
         let screening = Screening {
-            needs_keys: token.needs_keys()
-                && (needs_key || matches!(record.result, Finding::BadPart(_))),
-            wants_body: selection.wants_body && needs_key,
+            needs_keys: token.needs_keys() && (needs_key || was_cut_short),
+            wants_body: (selection.wants_body && needs_key) || was_cut_short,
             is_preflight: preflight.is_some(),
             passed_over: selection.passed_over.unwrap_or_default(),
         };

@@ -54,7 +54,7 @@ impl TierDecision {
 }
 
 impl Decision {
-    /// The tier that one-tier headers show: the one with the fewest units left or, on a refusal,
+    /// The tier that one-tier headers show: the rate tier with the fewest units left or, on a refusal,
     /// the refusing one with the longest wait. `None` where no tier is enforced.
     pub fn tightest(&self) -> Option<&TierDecision> {
         self.enforcing().min_by_key(|tier| tier.standing(Ending::Unknown).slack())

@@ -37,6 +37,9 @@ pub(super) struct Rule {
     pub role: Role,
     pub specificity: (u128, bool, bool),
     pub label: usize,
+    /// Whether any tier's `route` key part may take this pattern. A label's or a shadow tier's
+    /// must not change how others count.
+    pub is_shared: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,6 +60,17 @@ pub(super) enum Role {
     Label,
 }
 
+impl Role {
+    pub(super) fn tier(self) -> Option<usize> {
+        match self {
+            Self::Route { tier, .. } | Self::Except { tier } | Self::Cost { tier, .. } => {
+                Some(tier)
+            }
+            Self::Exempt | Self::Label => None,
+        }
+    }
+}
+
 impl Rules {
     pub(super) fn new(
         policy: Policy,
@@ -71,7 +85,12 @@ impl Rules {
         for (pattern, role) in patterns(settings) {
             let label = route_metrics.len();
             route_metrics.push(metrics.route(pattern.path()));
-            trie.insert(pattern, Rule { role, specificity: pattern.specificity(), label });
+            let is_shared =
+                role.tier().map_or(role == Role::Exempt, |tier| !settings.tiers[tier].shadow);
+            trie.insert(
+                pattern,
+                Rule { role, specificity: pattern.specificity(), label, is_shared },
+            );
         }
         let tiers = || settings.tiers.iter().enumerate();
         let is_everywhere = |tier: &TierSettings| tier.routes.is_empty() && !tier.manual;

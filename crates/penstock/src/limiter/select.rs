@@ -153,13 +153,11 @@ impl<'a> Selection<'a> {
         if !settings.hosts.is_empty() && !settings.hosts.iter().any(|h| h.matches(reading.host)) {
             return Ok(self.pass_over(tier, PassedOver::OtherHost));
         }
-        if self.rules.reads_body && reads_body(settings) {
-            self.wants_body = true;
-            if self.values.request.body.is_none() && self.passed_over.is_none() {
-                return Ok(false);
-            }
-        }
+        self.wants_body |= self.rules.reads_body && reads_body(settings);
         let (route, pattern) = reading.pattern_for(tier);
+        // An application's own route tells handlers apart better than another tier's pattern.
+        let pattern =
+            pattern.filter(|_| route.is_some() || self.values.request.app_route.is_none());
         let values = Values { reading: reading.path, pattern, ..self.values };
         let (key, limit) = match self.identify(tier, &values) {
             Ok(Some(found)) => found,
@@ -251,7 +249,10 @@ impl<'a> Reading<'a> {
             Role::Route { tier: own, nth } if own == tier.index => Some(nth),
             _ => None,
         };
-        let usable = self.matches.iter().filter(|(_, rule)| rule.role != Role::Label);
+        let usable = self
+            .matches
+            .iter()
+            .filter(|(_, rule)| rule.is_shared || rule.role.tier() == Some(tier.index));
         match usable.max_by_key(|(_, rule)| (place(rule).is_some(), rule.specificity)) {
             Some((pattern, rule)) => (place(rule), Some(pattern)),
             None => (None, None),

@@ -79,10 +79,12 @@ pub(crate) struct Standing<'a> {
 }
 
 impl Standing<'_> {
-    /// The least of these is the tier that one-tier dialects show.
+    /// The least of these is the tier that one-tier dialects show. A concurrency tier with room
+    /// comes last: its few slots would always hide the rates, which a client can pace itself by.
     #[inline]
     pub(crate) fn slack(&self) -> impl Ord + use<> {
-        (!self.refused, if self.refused { 0 } else { self.remaining }, Reverse(self.resets_at))
+        let room = (!self.refused).then_some((self.fields.window.is_none(), self.remaining));
+        (room, Reverse(self.resets_at))
     }
 }
 

@@ -118,3 +118,13 @@ async fn only_our_own_replies_grant_an_origin_access() {
         assert_eq!(["allow-origin", "allow-credentials", "expose-headers"].map(field), expected);
     }
 }
+
+#[tokio::test]
+async fn a_concurrency_tier_with_room_does_not_hide_the_rate() {
+    let policy = r#"tier = [
+      { name = "slots", limit = 2, algorithm = "concurrency" },
+      { name = "rate", limit = 50, window = "1m" },
+    ]"#;
+    let response = App::new(policy).await.send("GET /").await;
+    assert_eq!(header(&response, "x-ratelimit-limit"), "50");
+}

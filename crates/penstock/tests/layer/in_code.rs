@@ -157,3 +157,14 @@ async fn a_body_key_is_a_start_up_error_that_points_to_attr() {
     let error = Limiter::new(POLICY.replace("attr:user", "body:email").parse().unwrap()).await;
     assert!(error.unwrap_err().to_string().contains("`attr:NAME`"));
 }
+
+#[tokio::test]
+async fn another_tiers_wildcard_does_not_merge_the_counters_of_handlers() {
+    let app = App::routed(&POLICY.replace("/api/clips", "/api/*"), |limiter| {
+        let tier = Tier::new("each", 1, Duration::from_secs(60)).key(Key::ip().and(Key::route()));
+        let routes = Router::new().route("/api/a", get(handler)).route("/api/b", get(handler));
+        routes.layer(limiter.define(tier).unwrap())
+    })
+    .await;
+    assert_eq!((app.passes("GET /api/a", 2).await, app.passes("GET /api/b", 2).await), (1, 1));
+}

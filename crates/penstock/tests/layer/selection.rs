@@ -118,3 +118,15 @@ async fn bodiless_preflights_from_a_listed_origin_spend_from_no_tier() {
     assert_eq!(app.tiers(&format!("{preflight}\nContent-Length: 5")).await, "a");
     assert_eq!(app.tiers(&preflight.replace("app.example", "evil.example")).await, "a");
 }
+
+#[tokio::test]
+async fn a_shadow_tiers_patterns_do_not_split_another_tiers_counters() {
+    let app = App::new(
+        r#"tier = [
+          { name = "each", limit = 1, window = "1m", key = ["ip", "route"] },
+          { name = "trial", limit = 9, window = "1m", routes = ["/a", "/b"], shadow = true },
+        ]"#,
+    )
+    .await;
+    assert_eq!((app.status("GET /a").await, app.status("GET /b").await), (200, 429));
+}
