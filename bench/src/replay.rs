@@ -37,10 +37,11 @@ pub fn lines(effort: Effort) -> Vec<Figure> {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
         assert_eq!(report["requests"], lines);
-        [f64::from(lines) / took.as_secs_f64() / 1e3]
+        [took.as_secs_f64() * 1e9 / f64::from(lines)]
     };
-    let [rates] = alternate(effort.few_rounds(), vec![("Penstock", Box::new(replay))]);
-    vec![Figure::new("Log lines replayed", " k/s", rates, Target::None)]
+    let [times] = alternate(effort.few_rounds(), vec![("Penstock", Box::new(replay))]);
+    // A million lines a second.
+    vec![Figure::new("A replayed log line", " ns", times, Target::AtMost(1000.0))]
 }
 
 /// The combined format. One line in ten is from one busy client, so that some are refused.

@@ -96,7 +96,7 @@ impl Report {
         scope: &Scope,
         logs: Vec<String>,
         skipped: Skipped,
-        tally: Tally<'_>,
+        mut tally: Tally<'_>,
     ) -> Self {
         let notes = notes(scope, &skipped, &tally);
         let (from, to, step) =
@@ -111,7 +111,7 @@ impl Report {
                 .map(|(&tier, &refused)| (policy.tiers[tier].name.clone(), refused))
                 .collect(),
         });
-        let tiers = policy.tiers.iter().zip(&scope.obstacles).zip(&tally.tiers);
+        let tiers = policy.tiers.iter().zip(&scope.obstacles).zip(&mut tally.tiers);
         Self {
             logs,
             from,
@@ -122,8 +122,8 @@ impl Report {
             exempt: tally.exempt,
             rejected: tally.rejected,
             late: tally.late,
-            clients: tally.clients.len(),
-            clients_refused: tally.clients.values().filter(|&&refused| refused).count(),
+            clients: tally.clients.counts().len(),
+            clients_refused: tally.clients_refused.len(),
             tiers: tiers
                 .map(|((tier, obstacle), tally)| TierReport::new(tier, obstacle.as_deref(), tally))
                 .collect(),
@@ -153,11 +153,12 @@ impl Report {
 }
 
 impl TierReport {
-    fn new(tier: &TierSettings, obstacle: Option<&str>, tally: &TierTally) -> Self {
+    fn new(tier: &TierSettings, obstacle: Option<&str>, tally: &mut TierTally) -> Self {
+        let requests_by_key = tally.requests_by_key.counts();
         let keys = top(tally.refused_keys.iter(), |(_, key)| (Reverse(key.refused), &key.written));
         let top_clients = keys.map(|(id, key)| RefusedClient {
             key: printable(key.written.as_bytes()),
-            requests: tally.requests_by_key.get(id).copied().unwrap_or(0),
+            requests: requests_by_key.get(id).copied().unwrap_or(0),
             refused: key.refused,
             first_refused: Time(key.first),
             last_refused: Time(key.last),
@@ -180,7 +181,7 @@ impl TierReport {
             reason: obstacle.map(|reason| printable(reason.as_bytes())),
             matched: tally.matched,
             refused: tally.refused,
-            clients: tally.requests_by_key.len(),
+            clients: requests_by_key.len(),
             clients_refused: tally.refused_keys.len(),
             top_clients: top_clients.collect(),
             top_routes: routes

@@ -1,14 +1,16 @@
 //! Counts what a replay decided. It grows with the clients, never with the lines.
 
+mod key_counts;
 mod routes;
 #[cfg(test)]
 mod tests;
 mod timeline;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use penstock::internal::{KeyId, Millis, TierDetail, decision_outcome, tier_detail};
 use penstock::{Decision, TierDecision};
 
+use self::key_counts::KeyCounts;
 use self::routes::Routes;
 pub use self::timeline::Timeline;
 use super::entry::Entry;
@@ -25,8 +27,9 @@ pub struct Tally<'a> {
     pub late: u64,
     /// Whether Penstock's own log says that it left lines out.
     pub is_sampled: bool,
-    /// By address: whether any of its requests was refused.
-    pub clients: HashMap<KeyId, bool>,
+    /// By address.
+    pub clients: KeyCounts,
+    pub clients_refused: HashSet<KeyId>,
     pub tiers: Vec<TierTally>,
     pub timeline: Timeline,
 }
@@ -35,7 +38,7 @@ pub struct Tally<'a> {
 pub struct TierTally {
     pub matched: u64,
     pub refused: u64,
-    pub requests_by_key: HashMap<KeyId, u64>,
+    pub requests_by_key: KeyCounts,
     pub refused_keys: HashMap<KeyId, RefusedKey>,
     pub routes: Routes,
 }
@@ -51,7 +54,6 @@ pub struct RefusedKey {
 impl<'a> Tally<'a> {
     pub fn new(scope: &'a Scope) -> Self {
         let tiers = scope.settings.tiers.iter().map(|_| TierTally::default()).collect();
-        let (clients, timeline) = (HashMap::new(), Timeline::default());
         Self {
             scope,
             requests: 0,
@@ -60,9 +62,10 @@ impl<'a> Tally<'a> {
             rejected: 0,
             late: 0,
             is_sampled: false,
-            clients,
+            clients: KeyCounts::default(),
+            clients_refused: HashSet::new(),
             tiers,
-            timeline,
+            timeline: Timeline::default(),
         }
     }
 
@@ -95,10 +98,11 @@ impl<'a> Tally<'a> {
             self.rejected += u64::from(!decision.is_some_and(Decision::is_allowed));
         }
         let address = decision.map_or(entry.address, Decision::client);
-        *self
-            .clients
-            .entry(KeyId::of_address(address, self.scope.settings.clients.ipv6_prefix))
-            .or_default() |= is_refused;
+        let client = KeyId::of_address(address, self.scope.settings.clients.ipv6_prefix);
+        self.clients.add(client);
+        if is_refused {
+            self.clients_refused.insert(client);
+        }
     }
 }
 
@@ -108,7 +112,7 @@ impl TierTally {
         let mut refusing = None;
         for counter in counters {
             let detail = tier_detail(counter);
-            *self.requests_by_key.entry(detail.id).or_default() += 1;
+            self.requests_by_key.add(detail.id);
             if counter.is_refused() {
                 self.refuse_key(&detail, entry.time);
                 refusing = Some(detail);

@@ -62,3 +62,11 @@ fn the_timeline_keeps_each_request_in_its_step_as_the_steps_widen() {
         }
     }
 }
+
+#[test]
+fn keys_are_counted_across_batches() {
+    let key = |nth: u32| super::KeyId::of_address(Ipv4Addr::from(nth % 3).into(), 64);
+    let mut requests = super::KeyCounts::default();
+    (0..3001).for_each(|nth| requests.add(key(nth)));
+    assert_eq!([0, 1, 2].map(|nth| requests.counts()[&key(nth)]), [1001, 1000, 1000]);
+}
