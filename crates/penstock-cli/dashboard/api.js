@@ -20,13 +20,13 @@
  *   since: number, until: number | null}} Control
  */
 /**
- * @typedef {{name: string, key: string, owner: string, route: string | null, limit: Limit,
+ * @typedef {{name: string, key: string, route: string | null, limit: Limit,
  *   remaining: number | null, reset_in: number, retry_after: number | null, shadow: boolean,
  *   override: Control | null}} Counter
  */
 /**
- * @typedef {{key: string, denied: boolean, exempt: boolean, ban: Control | null,
- *   plan: Control | null, tiers: Counter[]}} Client
+ * @typedef {{key: string, owners: Record<string, string>, denied: boolean, exempt: boolean,
+ *   ban: Control | null, plan: Control | null, tiers: Counter[]}} Client
  */
 /**
  * @typedef {{client: string, readings: string[], exempt: boolean,

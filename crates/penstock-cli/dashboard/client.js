@@ -5,7 +5,7 @@ import { refreshControls } from "./controls.js";
 import { badge, bar, button, element, find, onAction, onSubmit, part, say, show } from "./dom.js";
 import { count, lasting, span } from "./format.js";
 
-/** @import {Client, Counter, Tier} from "./api.js" */
+/** @import {Client, Control, Counter, Tier} from "./api.js" */
 /** @typedef {[method: string, route: string, body?: object]} Request */
 
 const LENGTHS = { "1 hour": "1h", "1 day": "1d", "1 week": "7d", "Until removed": "" };
@@ -14,6 +14,8 @@ const LENGTHS = { "1 hour": "1h", "1 day": "1d", "1 week": "7d", "Until removed"
 let wanted = "";
 /** @type {Client | null} */
 let client = null;
+/** Whether the error on show is a look-up's, which the next good one takes away. */
+let hasFailed = false;
 
 for (const menu of document.querySelectorAll("select.lengths")) {
   menu.append(...Object.entries(LENGTHS).map(([text, value]) => new Option(text, value)));
@@ -27,7 +29,7 @@ part("client-close").addEventListener("click", () => {
 });
 
 onAction("reset", (route) => change("The counter is reset.", [["DELETE", route]]));
-onAction("unban", (key) => change("The ban is lifted.", [["DELETE", path`bans/${key}`]]));
+onAction("unban", liftBan);
 onSubmit("reset-form", () => {
   const counters = client?.tiers ?? [];
   const isWhole = counters.every(({ key }) => key === client?.key);
@@ -35,7 +37,7 @@ onSubmit("reset-form", () => {
   return change("Every counter is reset.", routes.map((route) => ["DELETE", route]));
 });
 onSubmit("override-form", (field) => {
-  const key = client?.tiers.find(({ name }) => name === field("tier"))?.owner ?? client?.key ?? "";
+  const key = client?.owners[field("tier")] ?? "";
   const body = { limit: field("limit"), for: field("for") || null };
   return change("The override is in force.", [["PUT", path`overrides/${field("tier")}/${key}`, body]]);
 });
@@ -48,7 +50,22 @@ onSubmit("ban-form", (field) =>
 
 /** Tiers that spell a key differently, as with `|lower`, know one client by several ids. */
 function owners() {
-  return client ? [...new Set([client.key, ...client.tiers.map(({ owner }) => owner)])] : [];
+  return client ? [...new Set([client.key, ...Object.values(client.owners)])] : [];
+}
+
+/**
+ * Also lifts the bans on the client's other ids, but not a second one that reaches other clients.
+ * @param {string} key
+ */
+async function liftBan(key) {
+  await change(`The ban on ${key} is lifted.`, [["DELETE", path`bans/${key}`]]);
+  const next = client?.ban;
+  if (next && next.key !== key && isOwn(next)) await liftBan(next.key);
+}
+
+/** @param {Control} control */
+function isOwn({ key, label }) {
+  return owners().some((owner) => owner === key || owner === label);
 }
 
 /** @param {Counter} counter */
@@ -59,7 +76,6 @@ function resetRoute({ key, name }) {
 /** @param {Tier[]} tiers */
 export function offerChoices(tiers) {
   const plans = [...new Set(tiers.flatMap((tier) => Object.keys(tier.plans)))];
-  show(find("#override-form [name=tier]", HTMLSelectElement), tiers.map(({ name }) => new Option(name, name)));
   show(find("#plan-form select", HTMLSelectElement), plans.map((plan) => new Option(plan, plan)));
   part("plan-form").hidden = plans.length === 0;
 }
@@ -90,9 +106,14 @@ async function fetchClient() {
   try {
     /** @type {Client} */
     const found = await call("POST", "lookup", { key });
-    if (key === wanted) draw((client = found));
+    if (key !== wanted) return client;
+    if (hasFailed) say("client-error", "");
+    hasFailed = false;
+    draw((client = found));
   } catch (error) {
-    if (key === wanted) say("client-error", error);
+    if (key !== wanted) return client;
+    hasFailed = true;
+    say("client-error", error);
   }
   return client;
 }
@@ -110,15 +131,16 @@ async function change(done, requests) {
     await Promise.all([fetchClient(), refreshControls()]);
     say("client-done", `${done} ${replies[0]?.note ?? ""}`);
   } catch (error) {
+    hasFailed = false;
     say("client-error", error);
   }
 }
 
 /** @param {Client} found */
-function draw({ key, denied, exempt, ban, plan, tiers }) {
+function draw({ key, owners: byTier, denied, exempt, ban, plan, tiers }) {
   const isLimited = tiers.some(({ retry_after, shadow }) => retry_after !== null && !shadow);
   const marks = [
-    ban && badge(`Banned ${lasting(ban)}`, "bad"),
+    ban && badge(`Banned ${isOwn(ban) ? "" : `as ${ban.label ?? ban.key} `}${lasting(ban)}`, "bad"),
     ban && button("Lift the ban", "link", "unban", ban.key),
     denied && badge("Denied by the policy", "bad"),
     exempt && badge("Exempt", "good"),
@@ -128,6 +150,7 @@ function draw({ key, denied, exempt, ban, plan, tiers }) {
   say("client-key", key);
   show(part("client-badges"), marks.filter((mark) => mark instanceof Node));
   show(part("client-counters"), tiers.toSorted((a, b) => urgency(b) - urgency(a)).map(counterCard));
+  show(find("#override-form [name=tier]", HTMLSelectElement), Object.keys(byTier).map((name) => new Option(name, name)));
   part("client-body").hidden = false;
 }
 

@@ -22,13 +22,16 @@ onSubmit("explain-form", async (field) => {
 
 /** @param {string} text */
 function headersIn(text) {
-  const pairs = text.split("\n").flatMap((line, index) => {
-    if (!line.trim()) return [];
+  /** @type {Map<string, string[]>} */
+  const headers = new Map();
+  for (const [index, line] of text.split("\n").entries()) {
+    if (!line.trim()) continue;
     const colon = line.indexOf(":");
     if (colon < 1) throw new Error(`Line ${index + 1} of the headers is not of the form "Name: value".`);
-    return [[line.slice(0, colon).trim(), line.slice(colon + 1).trim()]];
-  });
-  return Object.fromEntries(pairs);
+    const name = line.slice(0, colon).trim().toLowerCase();
+    headers.set(name, [...(headers.get(name) ?? []), line.slice(colon + 1).trim()]);
+  }
+  return Object.fromEntries(headers);
 }
 
 /** @param {Explanation} explanation */

@@ -18,6 +18,7 @@ pub(super) async fn show(
     let client = node.operator().look_up(&input::key(&key)?).await?;
     Ok(Json(json!({
         "key": client.key,
+        "owners": client.owners,
         "denied": client.is_denied,
         "exempt": client.is_exempt,
         "ban": client.ban.as_ref().map(control_json),
@@ -48,9 +49,8 @@ pub(super) async fn reset(
     Path(key): Path<String>,
     Query(Only { tier }): Query<Only>,
 ) -> Result<Json<Value>, Rejection> {
-    let key = input::key(&key)?;
-    node.operator().reset(&key, tier.as_deref()).await?;
-    tracing::info!(key = key.to_string(), tier, "reset a client");
+    let key = node.operator().reset(&input::key(&key)?, tier.as_deref()).await?;
+    tracing::info!(key, tier, "reset a client");
     Ok(Json(json!({ "reset": true })))
 }
 
@@ -60,7 +60,6 @@ fn counter_json(counter: &CounterReport) -> Value {
     json!({
         "name": counter.tier,
         "key": counter.key,
-        "owner": counter.owner,
         "route": counter.route,
         "shadow": counter.is_shadow,
         "limit": input::limit_json(counter.limit),

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE};
@@ -80,6 +80,24 @@ fn api() -> Router<Node> {
         .route("/plans/{*key}", put(controls::set_plan).delete(controls::remove_plan))
         .fallback(async || Rejection(StatusCode::NOT_FOUND, "see /api/v1/openapi.json".to_owned()))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(map_response(as_problem))
+}
+
+/// axum refuses a bad query, path, method or body size by itself, in plain text.
+async fn as_problem(response: Response) -> Response {
+    let (status, content_type) = (response.status(), response.headers().get(CONTENT_TYPE));
+    if status.is_success() || content_type.is_some_and(|it| it == Rejection::CONTENT_TYPE) {
+        return response;
+    }
+    let cause = match status {
+        StatusCode::PAYLOAD_TOO_LARGE => format!("the body may have {LARGEST_BODY} bytes"),
+        StatusCode::METHOD_NOT_ALLOWED => "this route does not take that method".to_owned(),
+        _ => {
+            let text = axum::body::to_bytes(response.into_body(), LARGEST_BODY).await;
+            String::from_utf8_lossy(&text.unwrap_or_default()).into_owned()
+        }
+    };
+    Rejection(status, cause).into_response()
 }
 
 async fn require_token(

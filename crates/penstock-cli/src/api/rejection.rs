@@ -8,6 +8,8 @@ use serde_json::json;
 pub struct Rejection(pub StatusCode, pub String);
 
 impl Rejection {
+    pub const CONTENT_TYPE: &str = "application/problem+json";
+
     pub fn malformed(cause: impl Into<String>) -> Self {
         Self(StatusCode::BAD_REQUEST, cause.into())
     }
@@ -22,6 +24,6 @@ impl IntoResponse for Rejection {
             "status": status.as_u16(),
             "detail": detail,
         });
-        (status, [(CONTENT_TYPE, "application/problem+json")], Json(problem)).into_response()
+        (status, [(CONTENT_TYPE, Self::CONTENT_TYPE)], Json(problem)).into_response()
     }
 }

@@ -130,7 +130,20 @@ fn a_secret_key_is_shown_only_as_an_id_which_can_be_acted_on() {
     let replies = ["PUT bans/header:x-key=hunter2", "GET bans", "GET clients/header:x-key=hunter2"]
         .map(|call| node.call(call));
     assert_eq!((&replies[0]["key"], &replies[2]["key"]), (&json!(id), &json!(id)));
+    node.call("DELETE clients/header:x-key=hunter2");
+    assert_eq!(node.process.stderr().matches(&format!("client key=\"{id}\"")).count(), 2);
     assert!(!format!("{tiers}{replies:?}{}", node.process.stderr()).contains("hunter2"));
+}
+
+#[test]
+fn entries_for_addresses_and_ranges_are_told_apart() {
+    let node = Node::new();
+    node.call("PUT bans/10.0.0.0");
+    assert!(node.call("GET clients/10.0.0.0/24")["ban"].is_null());
+    node.call("PUT bans/10.0.0.0/16");
+    assert_eq!(node.call("GET clients/10.0.0.0/24")["ban"]["key"], "10.0.0.0/16");
+    assert!(node.try_call("DELETE bans/10.0.0.7").text().contains("10.0.0.0/16 covers it"));
+    assert_eq!(node.call(r#"PUT plans/10.0.0.7 {"plan": "pro"}"#)["label"], "10.0.0.7");
 }
 
 #[test]
@@ -150,9 +163,13 @@ fn bad_input_is_refused_with_its_cause() {
         (r#"PUT plans/10.0.0.1 {"plan": "gold"}"#, 400, "plan named"),
         (r#"POST explain {"method": "GET", "path": "/", "ip": "x"}"#, 400, "`ip`"),
         ("GET plans?limit=99999", 400, "at most"),
+        ("GET plans?limit=x", 400, "limit: invalid digit"),
+        ("GET clients/%ff", 400, "UTF-8"),
+        ("POST bans", 405, "method"),
+        (&format!("PUT bans/10.0.0.1 {}", " ".repeat(256 * 1024 + 1)), 413, "262144 bytes"),
     ] {
         let response = node.try_call(call);
-        let text = response.text();
+        let text = response.json()["detail"].to_string();
         assert!(
             response.status == status && text.contains(cause) && !text.contains("hunter2"),
             "{call}: {text}"

@@ -1,8 +1,8 @@
 //! `penstock client`.
 
-use testkit::{Output, Request, Upstream, penstock, run};
+use testkit::{Output, Penstock, Request, Upstream, penstock, run};
 
-use crate::{Node, POLICY, TOKEN, with_key};
+use crate::{Node, POLICY, SPELLINGS, TOKEN, with_key};
 
 fn client(admin_url: &str, token: &str, words: &str) -> Output {
     let mut command = penstock();
@@ -30,6 +30,27 @@ fn each_command_changes_what_the_client_gets() {
         assert!(printed.contains(shows) && !printed.contains("hunter2"), "{words}: {printed}");
         assert_eq!(node.passes(&request), passes, "{words}");
     }
+}
+
+#[test]
+fn a_command_reaches_every_id_of_a_client_and_no_tier_that_lacks_one() {
+    let node = Node::start(Penstock::serve(SPELLINGS));
+    let command = |words: &str| client(&node.admin().to_string(), TOKEN, words);
+    for key in ["AbC", "DeF", "GhI"] {
+        let written = format!("header:x-key={key}");
+        command(&format!("override {written} --tier exact --limit 3")).success();
+        command(&format!("ban {written}")).success();
+        // This lifts just one of the two bans.
+        command(&format!("unban {}", written.to_lowercase())).success();
+        assert_eq!(node.send(&with_key(key)).status, 403);
+        command(&format!("unban {written}")).success();
+        assert_eq!(node.passes(&with_key(key)), 3);
+    }
+    assert!(command("unban header:x-key=AbC").failure(1).contains("no such entry"));
+    for words in ["override bearer=abc --tier exact --limit 3", "reset bearer=abc --tier exact"] {
+        assert!(command(words).failure(1).contains("these do: items"), "{words}");
+    }
+    assert!(command("ban bearer=abc").success().contains("Banned as id:"));
 }
 
 #[test]

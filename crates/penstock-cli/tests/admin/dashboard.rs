@@ -1,9 +1,9 @@
 //! The dashboard, in Chromium.
 
 use serde_json::json;
-use testkit::{Request, node, run, tool_path};
+use testkit::{Penstock, Request, node, run, tool_path};
 
-use crate::{Node, TOKEN};
+use crate::{Node, SPELLINGS, TOKEN, with_key};
 
 #[test]
 #[ignore = "needs node and chromium"]
@@ -29,4 +29,20 @@ fn an_operator_finds_a_refused_client_and_resets_it_and_its_key_stays_text() {
     });
     assert_eq!(seen, expected);
     assert_eq!(proxy.passes(&request), 2);
+}
+
+#[test]
+#[ignore = "needs node and chromium"]
+fn the_forms_reach_every_id_of_a_client() {
+    let proxy = Node::start(Penstock::serve(SPELLINGS));
+    let mut browser = node("crates/penstock-cli/tests/admin/forms.mjs");
+    let link = format!("http://{}/#token={TOKEN}", proxy.admin());
+    let seen = run(browser.arg(tool_path("chromium")).arg(link)).json();
+    let expected = json!({
+        "tiers": ["exact", "lower"],
+        "headers": { "x-forwarded-for": ["192.0.2.1", "192.0.2.2"] },
+    });
+    assert_eq!(seen, expected);
+    assert_eq!(proxy.passes(&with_key("AbC")), 3);
+    assert_eq!(["GET plans", "GET bans"].map(|list| proxy.call(list)["total"].take()), [2, 0]);
 }

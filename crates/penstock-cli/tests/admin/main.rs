@@ -24,6 +24,15 @@ tier = [
   { name = "each", limit = 1, window = "1h", routes = ["/a", "/b"], key = ["ip", "route"] },
 ]"#;
 
+/// Tiers that know one client by different ids, two of them only together with a place.
+const SPELLINGS: &str = r#"
+admin.token = "an-admin-token-for-these-tests"
+tier = [
+  { name = "lower", limit = 1, window = "1h", routes = ["/lower"], key = "header:x-key|lower" },
+  { name = "exact", limit = 1, window = "1h", routes = ["/data"], key = ["header:x-key", "route"], plans = { pro = 5 } },
+  { name = "items", limit = 1, window = "1h", routes = ["/items/:id"], key = ["bearer", "param:id"] },
+]"#;
+
 struct Node {
     penstock: Penstock,
     application: Upstream,

@@ -11,6 +11,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 pub(crate) use self::control::{Change, Slot};
 pub use self::control::{Control, Effect, Kind, Subject};
 pub(crate) use self::ledger::Ledger;
@@ -83,6 +85,13 @@ impl Controls {
 
     pub(crate) fn get(&self, slot: &Slot, unix: Millis) -> Option<&Control> {
         self.table(&slot.kind)?.get(slot.subject, unix)
+    }
+
+    /// The control of the narrowest network that holds all of `network`.
+    pub(crate) fn enclosing(&self, kind: &Kind, network: IpNet, unix: Millis) -> Option<&Control> {
+        let table = self.table(kind)?;
+        std::iter::successors(Some(network), IpNet::supernet)
+            .find_map(|wider| table.get(Subject::Network(wider), unix))
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -35,10 +35,10 @@ impl Operator<'_> {
         }
         let since = self.0.clock().now().unix;
         let until = term.map(|term| since + term.as_millis() as Millis);
-        let label = label_of(key).filter(|_| matches!(key, WrittenKey::Parts(_)));
-        let control = |subject| Control {
+        let label = label_of(key);
+        let control = |subject: Subject| Control {
             subject,
-            label: label.clone(),
+            label: label.clone().filter(|label| *label != subject.to_string()),
             effect: effect.clone(),
             since,
             until,
@@ -56,7 +56,14 @@ impl Operator<'_> {
         let slots = subjects.into_iter().map(|subject| Slot { kind: kind.clone(), subject });
         let (controls, now) = (self.0.controls(), self.0.clock().now().unix);
         let found: Vec<&Control> = slots.filter_map(|slot| controls.get(&slot, now)).collect();
-        let first = *found.first().ok_or_else(|| NotFound(format!("{key} has no such entry")))?;
+        let Some(&first) = found.first() else {
+            let wider = match key {
+                WrittenKey::Network(network) => controls.enclosing(&kind, *network, now),
+                _ => None,
+            };
+            let hint = wider.map(|it| format!(" of its own; the one for {} covers it", it.subject));
+            return Err(NotFound(format!("{key} has no such entry{}", hint.unwrap_or_default())));
+        };
         self.commit(found.iter().map(|control| Change::Remove(control.slot())).collect()).await?;
         Ok(first.clone())
     }

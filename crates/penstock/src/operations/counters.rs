@@ -1,11 +1,12 @@
 //! Finds the counters of a written key, to show or reset them. Nothing is scanned.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::change::{label_of, subjects};
 use super::{OperationError, Operator, tier_named};
 use crate::client::{KeyId, KeyPart, KeySpec, Source, WrittenKey};
-use crate::controls::{Control, Kind};
+use crate::controls::{Control, Kind, Subject};
 use crate::limiter::CounterName;
 use crate::policy::{Limit, Settings, TierSettings};
 use crate::store::Outcome;
@@ -14,6 +15,9 @@ use crate::time::Millis;
 pub struct ClientReport {
     /// The key in a form that holds no secret.
     pub key: String,
+    /// By tier, the written key that a ban, override or plan needs in order to reach this client
+    /// there. A tier that counts by other parts is left out.
+    pub owners: BTreeMap<String, String>,
     pub is_denied: bool,
     pub is_exempt: bool,
     pub ban: Option<Control>,
@@ -26,8 +30,6 @@ pub struct CounterReport {
     pub is_shadow: bool,
     /// The written key that resets just this counter.
     pub key: String,
-    /// The written key that a ban, override or plan needs in order to reach it.
-    pub owner: String,
     pub route: Option<String>,
     pub limit: Limit,
     pub outcome: Outcome,
@@ -60,7 +62,7 @@ impl Operator<'_> {
         let (policy, controls) = (self.0.policy(), self.0.controls());
         let settings = &policy.settings;
         let label = label_of(key);
-        let subject = subjects(key, &Kind::Ban, settings)?[0];
+        let subjects = subjects(key, &Kind::Ban, settings)?;
         let address = address_in(key);
         let candidates = candidates(key, &settings.tiers, settings);
         let names: Vec<CounterName<'_>> = candidates.iter().map(Candidate::name).collect();
@@ -68,16 +70,34 @@ impl Operator<'_> {
 
         let now = self.0.clock().now().unix;
         let control = |kind, ids: &[KeyId]| controls.matching(&kind, ids, address, now).cloned();
-        let all_ids: Vec<KeyId> = candidates.iter().flat_map(Candidate::ids).collect();
+        let own_ids = subjects.iter().filter_map(|subject| match subject {
+            Subject::Key(id) => Some(*id),
+            Subject::Network(_) => None,
+        });
+        let all_ids: Vec<KeyId> =
+            candidates.iter().flat_map(Candidate::ids).chain(own_ids).collect();
+        let ban = match key {
+            // A ban on the first address of a range is not one on the range.
+            WrittenKey::Network(network) => (controls.matching(&Kind::Ban, &all_ids, None, now))
+                .or_else(|| controls.enclosing(&Kind::Ban, *network, now))
+                .cloned(),
+            _ => control(Kind::Ban, &all_ids),
+        };
         let written = |id: KeyId| label.clone().unwrap_or_else(|| format!("id:{id}"));
+        let owners = settings.tiers.iter().filter_map(|tier| {
+            let owner = match key {
+                WrittenKey::Network(_) => key.to_string(),
+                _ => written(key.subject_in(&tier.key, settings.clients.ipv6_prefix)?),
+            };
+            Some((tier.name.clone(), owner))
+        });
         let counters = candidates.iter().zip(inspections).filter_map(|(candidate, found)| {
-            let Candidate { tier, id, owner, route, is_certain } = candidate;
+            let Candidate { tier, id, route, is_certain, .. } = candidate;
             let is_spent = found.outcome.resets_at > found.now;
             (*is_certain || is_spent).then(|| CounterReport {
                 tier: tier.name.clone(),
                 is_shadow: tier.shadow,
                 key: if route.is_some() { format!("id:{id}") } else { written(*id) },
-                owner: written(owner.filter(|_| route.is_some()).unwrap_or(*id)),
                 route: route.clone(),
                 limit: found.limit,
                 outcome: found.outcome,
@@ -89,17 +109,23 @@ impl Operator<'_> {
             })
         });
         Ok(ClientReport {
-            key: label.clone().unwrap_or_else(|| subject.to_string()),
+            key: label.clone().unwrap_or_else(|| subjects[0].to_string()),
+            owners: owners.collect(),
             is_denied: address.is_some_and(|address| settings.clients.deny.contains(address)),
             is_exempt: address.is_some_and(|address| settings.exempt.addresses.contains(address)),
-            ban: control(Kind::Ban, &all_ids),
+            ban,
             plan: control(Kind::Plan, &all_ids),
             counters: counters.collect(),
         })
     }
 
-    /// Forgets a key's counters and blocks, in one tier or in all.
-    pub async fn reset(self, key: &WrittenKey, tier: Option<&str>) -> Result<(), OperationError> {
+    /// Forgets a key's counters and blocks, in one tier or in all. Returns the key in a form that
+    /// holds no secret.
+    pub async fn reset(
+        self,
+        key: &WrittenKey,
+        tier: Option<&str>,
+    ) -> Result<String, OperationError> {
         let policy = self.0.policy();
         let tiers = match tier {
             Some(name) => std::slice::from_ref(tier_named(&policy.settings, name)?),
@@ -117,7 +143,8 @@ impl Operator<'_> {
             let counters = names.iter().map(|name| (name.tier.to_owned(), name.key)).collect();
             super::sync::publish(self.0, [super::stored::Entry::Reset(counters)]).await?;
         }
-        Ok(())
+        let Candidate { id, owner, .. } = candidates[0];
+        Ok(label_of(key).unwrap_or_else(|| format!("id:{}", owner.unwrap_or(id))))
     }
 }
 

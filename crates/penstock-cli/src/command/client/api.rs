@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{Method, Request};
@@ -22,6 +22,11 @@ use crate::command::PolicyArgs;
 const TOKEN_VARIABLE: &str = "PENSTOCK_ADMIN_TOKEN";
 const PATIENCE: Duration = Duration::from_secs(15);
 const LARGEST_REPLY: usize = 16 * 1024 * 1024;
+
+/// The node has no such tier or entry.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct NotFound(String);
 
 pub(super) struct Api {
     runtime: Runtime,
@@ -90,7 +95,10 @@ impl Api {
         match serde_json::from_slice::<Value>(&body) {
             Ok(reply) if status.is_success() => Ok(reply),
             _ if status == 401 => bail!("{} does not accept this token", self.url),
-            Ok(reply) if reply["detail"].is_string() => bail!("{}", super::text(&reply["detail"])),
+            Ok(reply) if reply["detail"].is_string() => {
+                let cause = super::text(&reply["detail"]);
+                Err(if status == 404 { NotFound(cause).into() } else { anyhow!(cause) })
+            }
             _ => bail!("{} answered {status}; is that the admin listener?", self.url),
         }
     }

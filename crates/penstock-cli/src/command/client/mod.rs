@@ -8,12 +8,13 @@ mod api;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use anyhow::bail;
 use http::Method;
 use penstock::internal::format_duration;
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
-use self::api::{Api, segment};
+use self::api::{Api, NotFound, segment};
 use super::PolicyArgs;
 
 #[derive(clap::Args)]
@@ -104,11 +105,7 @@ pub fn run(Args { action }: Args) -> anyhow::Result<()> {
     | Action::Plan { target, .. }) = &action;
     let api = Api::new(target.admin_url.clone(), &target.policy)?;
     let look_up = || api.call(Method::POST, "lookup", &json!({ "key": target.key }));
-    let (method, routes, body) = calls(&action, &look_up()?);
-    let mut note = Value::Null;
-    for route in routes {
-        note = api.call(method.clone(), &route, &body)?["note"].take();
-    }
+    let note = send(&api, calls(&action, &look_up()?)?)?;
     if note.is_string() {
         writeln!(io::stderr(), "{}", text(&note))?;
     }
@@ -120,43 +117,70 @@ pub fn run(Args { action }: Args) -> anyhow::Result<()> {
     Ok(out.flush()?)
 }
 
-fn calls(action: &Action, client: &Value) -> (Method, BTreeSet<String>, Value) {
-    // The client's own key, unless the counters that are meant go by others.
-    let routes =
-        |prefix: &str, field: &str, tier: Option<&String>, query: &str| -> BTreeSet<String> {
-            let counters = counters(client)
-                .filter(|counter| tier.is_none_or(|tier| counter["name"] == **tier));
-            let mut keys: Vec<&Value> = counters.map(|counter| &counter[field]).collect();
-            keys.extend((keys.is_empty() || tier.is_none()).then_some(&client["key"]));
-            keys.iter()
-                .filter_map(|key| Some(format!("{prefix}/{}{query}", segment(key.as_str()?))))
-                .collect()
-        };
+/// One call for each name that the client goes by: tiers may spell a key differently, as with `|lower`.
+struct Calls {
+    method: Method,
+    routes: BTreeSet<String>,
+    body: Value,
+}
+
+/// Returns the node's note, if any. A removal succeeds if any of the names had an entry.
+fn send(api: &Api, Calls { method, routes, body }: Calls) -> anyhow::Result<Value> {
+    let (mut note, mut missing) = (None, None);
+    for route in routes {
+        match api.call(method.clone(), &route, &body) {
+            Ok(mut reply) => note = Some(reply["note"].take()),
+            Err(error) if error.is::<NotFound>() => missing = Some(error),
+            Err(error) => return Err(error),
+        }
+    }
+    match (note, missing) {
+        (None, Some(error)) => Err(error),
+        (note, _) => Ok(note.unwrap_or_default()),
+    }
+}
+
+fn calls(action: &Action, client: &Value) -> anyhow::Result<Calls> {
+    let owners = || client["owners"].as_object().into_iter().flatten();
+    let owner_in = |tier: &String| match client["owners"].get(tier) {
+        Some(owner) => Ok(owner),
+        None => {
+            let tiers: Vec<&str> = owners().map(|(tier, _)| tier.as_str()).collect();
+            bail!("no tier named {tier:?} counts this key; these do: {}", tiers.join(", "))
+        }
+    };
+    let all_names = || owners().map(|(_, owner)| owner).chain([&client["key"]]).collect();
+    let calls = |method, prefix: &str, keys: Vec<&Value>, query: &str, body| {
+        let keys = keys.into_iter().filter_map(Value::as_str);
+        let routes = keys.map(|key| format!("{prefix}/{}{query}", segment(key))).collect();
+        Calls { method, routes, body }
+    };
     let method = |remove: bool| if remove { Method::DELETE } else { Method::PUT };
-    match action {
-        Action::Show(_) => (Method::GET, BTreeSet::new(), Value::Null),
+    Ok(match action {
+        Action::Show(_) => calls(Method::GET, "", Vec::new(), "", Value::Null),
         Action::Reset { tier, .. } => {
+            let own = tier.as_ref().map_or(Ok(&client["key"]), owner_in)?;
+            let meant = counters(client)
+                .filter(|counter| tier.as_ref().is_none_or(|tier| counter["name"] == **tier));
+            let keys = meant.map(|counter| &counter["key"]).chain([own]).collect();
             let query = tier.as_deref().map(|tier| format!("?tier={}", segment(tier)));
-            (
-                Method::DELETE,
-                routes("clients", "key", tier.as_ref(), &query.unwrap_or_default()),
-                json!({}),
-            )
+            calls(Method::DELETE, "clients", keys, &query.unwrap_or_default(), json!({}))
         }
         Action::Ban { term, .. } => {
-            (Method::PUT, routes("bans", "owner", None, ""), json!({ "for": term.length }))
+            calls(Method::PUT, "bans", all_names(), "", json!({ "for": term.length }))
         }
-        Action::Unban(_) => (Method::DELETE, routes("bans", "owner", None, ""), json!({})),
+        Action::Unban(_) => calls(Method::DELETE, "bans", all_names(), "", json!({})),
         Action::Override { tier, limit, term, remove, .. } => {
-            let routes = routes(&format!("overrides/{}", segment(tier)), "owner", Some(tier), "");
-            (method(*remove), routes, json!({ "limit": limit, "for": term.length }))
+            // An override can outlive its tier.
+            let keys = if *remove { all_names() } else { vec![owner_in(tier)?] };
+            let body = json!({ "limit": limit, "for": term.length });
+            calls(method(*remove), &format!("overrides/{}", segment(tier)), keys, "", body)
         }
-        Action::Plan { plan, term, remove, .. } => (
-            method(*remove),
-            routes("plans", "owner", None, ""),
-            json!({ "plan": plan, "for": term.length }),
-        ),
-    }
+        Action::Plan { plan, term, remove, .. } => {
+            let body = json!({ "plan": plan, "for": term.length });
+            calls(method(*remove), "plans", all_names(), "", body)
+        }
+    })
 }
 
 fn counters(client: &Value) -> impl Iterator<Item = &Value> {
