@@ -5,6 +5,7 @@ mod claims;
 mod download;
 mod jwks;
 mod keys;
+mod spelling;
 #[cfg(test)]
 mod tests;
 
@@ -75,9 +76,14 @@ impl Verifier {
             jwks.refresh_if_stale(now.steady);
         }
         let (keys, fingerprint) = (self.keys.load(), Fingerprint::of(token));
-        match keys.verified.get(fingerprint) {
-            Some(claims) => in_force(claims, now.unix),
-            None => match self.check_signature(token, &keys) {
+        if let Some(claims) = keys.verified.get(fingerprint) {
+            return in_force(claims, now.unix);
+        }
+        // Only the canonical spelling is cached, so that one token can't fill the cache.
+        match spelling::canonical(token) {
+            None => Verification::Invalid,
+            Some(canonical) if canonical != token => self.verify(&canonical),
+            Some(_) => match self.check_signature(token, &keys) {
                 Verification::Valid(claims) => {
                     keys.verified.insert(fingerprint, claims.clone(), token.len());
                     in_force(claims, now.unix)
