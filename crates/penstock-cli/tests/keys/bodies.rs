@@ -66,6 +66,14 @@ fn only_routes_with_a_body_key_have_a_size_limit() {
 }
 
 #[test]
+fn a_body_tier_displaces_a_fallback_that_would_refuse() {
+    let keyed = "fallback = true\nkey = 'header:x-key'\non_missing_key = 'refuse'";
+    let proxy = Store::Memory.proxy(&(tier("keyed", 9, keyed) + &policy(2)));
+    assert_eq!(proxy.allowance(&login(FORM, "email=victim")), 2);
+    assert_eq!(proxy.get("/").status, 400);
+}
+
+#[test]
 fn a_client_that_waits_for_100_continue_gets_it() {
     let proxy = Store::Memory.proxy(&policy(1));
     let mut connection = Connection::open(proxy.address);

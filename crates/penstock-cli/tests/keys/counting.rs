@@ -156,6 +156,17 @@ fn a_shadow_tier_changes_no_response(store: &Store) {
     assert!((3.0..=4.0).contains(&shadowed.2), "{} would-be refusals", shadowed.2);
 }
 
+#[test]
+fn a_shadow_tier_lends_its_routes_to_no_other_key() {
+    let by_route = tier("routes", 1, "key = ['ip', 'route']");
+    let shadow = "shadow = true\nroutes = '/a, /b/*'\nexcept = '/b/c'\ncosts.'/b/d' = 2";
+    let proxy = Store::Memory.proxy(&(by_route + &tier("trial", 9, shadow)));
+    assert_eq!(
+        ["/", "/a", "/b/c", "/b/d"].map(|path| proxy.get(path).status),
+        [200, 429, 429, 429]
+    );
+}
+
 /// A response's status and headers, less what depends on the time.
 fn timeless(response: &Response) -> (u16, Vec<String>) {
     let lines = response.headers.iter().map(|(name, value)| match name.as_str() {

@@ -5,6 +5,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use serde_json::{Value, json};
 use testkit::{Authority, Launch, Request, Signal, Upstream, free_port, wait_until};
 
+use crate::counting::login;
 use crate::issuer::Issuer;
 use crate::store::{Proxy, Store, tier};
 
@@ -150,6 +151,36 @@ fn only_a_genuine_token_picks_a_key_or_a_plan() {
     assert_eq!(proxy.allowance(&by(SECRET, later + 1, "7".into()).from("127.0.0.2")), 0);
 }
 
+/// Node's `jose` and `jsonwebtoken` ignore a signature's spare bits; `jose` and PyJWT take padding.
+#[test]
+#[ignore = "needs node"]
+fn a_respelled_signature_is_still_its_user() {
+    let issuer = Issuer::start();
+    let by_file = launch("public_key = 'key.pem'").file("key.pem", issuer.public_key("RS256"));
+    for (settings, token) in [
+        (by_file, issuer.token("RS256", &user())),
+        (launch(&format!("secret = '{SECRET}'")), issuer.hmac_token("HS256", SECRET, &user())),
+    ] {
+        let proxy = start(settings);
+        let (message, signature) = token.rsplit_once('.').unwrap();
+        let (most, last) = token.split_at(token.len() - 1);
+        let spellings = [
+            format!("{most}{}", char::from(last.as_bytes()[0] + 1)),
+            format!("{token}=="),
+            format!("{message}.!{}", signature.replace('-', "+").replace('_', "/")),
+            token.clone(),
+        ];
+        let left = |token: String| {
+            proxy.send(&Request::get("/").bearer(&token)).number("x-ratelimit-remaining")
+        };
+        assert_eq!(spellings.map(left), [999, 998, 997, 996]);
+        let other = format!("{most}{}", if last == "A" { "Q" } else { "A" });
+        for forged in [other, format!("{token}A"), format!("{message}.==")] {
+            assert!(!accepts(&proxy, &forged), "{forged}");
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs node"]
 fn keys_rotate_and_outlive_their_server() {
@@ -178,6 +209,17 @@ fn keys_rotate_and_outlive_their_server() {
     });
     assert!(accepts(&proxy, &unseen));
     assert!(!proxy.process.stderr().contains("hush"));
+}
+
+#[test]
+#[ignore = "needs node"]
+fn the_request_that_fetches_the_keys_is_counted_by_its_body_too() {
+    let issuer = Issuer::start();
+    issuer.publish(&json!([{ "kid": "EdDSA" }]));
+    let account = tier("account", 2, "key = 'body:email'");
+    let proxy = start(launch(&format!("jwks_url = 'http://{}/jwks'\n{account}", issuer.address)));
+    let request = login("a@x.org", "right").bearer(&issuer.token("EdDSA", &user()));
+    assert_eq!(proxy.allowance(&request), 2);
 }
 
 #[test]
