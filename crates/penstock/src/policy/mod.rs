@@ -59,11 +59,20 @@ pub struct Policy {
 
 impl Policy {
     /// Reads a policy file. Its `${NAME}` references are filled from the process's environment.
+    ///
+    /// # Errors
+    ///
+    /// If the file can't be read, a variable is unset, or the policy is not valid. The error lists
+    /// each problem with its line and a fix.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, PolicyError> {
         PolicySource::read(path)?.load()
     }
 
     /// Like [`Policy::from_file`], with `NAME=value` lines for what the environment leaves unset.
+    ///
+    /// # Errors
+    ///
+    /// As [`Policy::from_file`], and if the env file can't be read or has a malformed line.
     pub fn from_file_and_env_file(
         path: impl AsRef<Path>,
         env_file: impl AsRef<Path>,

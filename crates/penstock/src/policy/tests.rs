@@ -183,8 +183,8 @@ fn the_builder_says_what_the_file_does() {
         .plan_from(Key::jwt("plan"))
         .plan("pro", 600)
         .plan("staff", Limit::Unlimited)
-        .limit_for("header:x-key=k", 1)
-        .limit_for("203.0.113.7", 2)
+        .override_for("header:x-key=k", 1)
+        .override_for("203.0.113.7", 2)
         .on_store_error(OnStoreError::Allow)
         .refusal_body("no");
     let day = Tier::per_calendar_day("day", 1)
@@ -240,7 +240,7 @@ fn the_builder_reports_every_problem_and_no_secret() {
     let builder = Policy::builder()
         .store_url("http://user:hunter2@host")
         .tier(Tier::new("a", 1, Duration::from_micros(1_500)).routes(["login"]))
-        .tier(Tier::new("b", 1, MINUTE).limit_for("bearer=hunter2", 5));
+        .tier(Tier::new("b", 1, MINUTE).override_for("bearer=hunter2", 5));
     assert!(!format!("{builder:?}").contains("hunter2"));
     let report = builder.build().unwrap_err().to_string();
     for expected in

@@ -40,7 +40,11 @@ pub struct PolicyBuilder {
 }
 
 impl PolicyBuilder {
-    /// Validates the policy, and reports every problem at once.
+    /// Validates the policy.
+    ///
+    /// # Errors
+    ///
+    /// If the same policy would be an error in a file. The error lists every problem at once.
     pub fn build(self) -> Result<Policy, PolicyError> {
         let (settings, warnings) = read::document(&self.document, read::in_code("the policy"))?;
         Ok(Policy { settings, warnings })

@@ -149,7 +149,7 @@ impl Tier {
 
     /// Adds an override: the limit of one client, written as an address, a CIDR, `PART=VALUE` such
     /// as `attr:user=42`, or `id:HEX`.
-    pub fn limit_for(self, client: impl AsRef<str>, limit: impl Into<Limit>) -> Self {
+    pub fn override_for(self, client: impl AsRef<str>, limit: impl Into<Limit>) -> Self {
         self.add("overrides", client.as_ref(), limit_node(limit.into()))
     }
 
