@@ -89,7 +89,7 @@ fn scope(tier: &TierSettings) -> Vec<String> {
         _ if !tier.routes.is_empty() => {
             return tier.routes.iter().map(ToString::to_string).collect();
         }
-        (_, true) => "every request that no tier displaces it from",
+        (_, true) => "every request with no tier of its own",
         _ => "every request",
     };
     vec![whole.to_owned()]

@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(default_value = "clipcash", value_parser = PossibleValuesParser::new(PRESET_NAMES))]
     preset: String,
 
-    /// For ten minutes, send the demo a few requests a second from made-up clients
+    /// For ten minutes, send the demo about a dozen requests a second from made-up clients
     #[arg(long)]
     traffic: bool,
 

@@ -40,7 +40,7 @@ enum Command {
     Check(check::Args),
     /// Show which tiers a request pays in, under which key, and why
     Explain(explain::Args),
-    /// Write the API's rate-limit page for its consumers, in Markdown
+    /// Print the API's rate-limit page for its consumers, in Markdown
     Docs(docs::Args),
     /// Run access logs through the policy, and show what it would have refused
     Replay(replay::Args),

@@ -29,7 +29,7 @@ struct Standing {
     limit: u32,
     remaining: u32,
     /// Seconds until units next come back.
-    reset: u128,
+    reset_in: u128,
     refused: bool,
     shadow: bool,
 }
@@ -80,7 +80,7 @@ impl Standing {
             name: tier.name().to_owned(),
             limit: tier.limit(),
             remaining: tier.remaining(),
-            reset: tier.reset_after().as_millis().div_ceil(1000),
+            reset_in: tier.reset_after().as_millis().div_ceil(1000),
             refused: tier.is_refused(),
             shadow: tier.is_shadow(),
         }

@@ -46,10 +46,6 @@ pub struct Rules {
 impl Rules {
     pub fn new(settings: &Settings, has_proxy: bool) -> anyhow::Result<Self> {
         let server = &settings.server;
-        anyhow::ensure!(
-            !server.proxy_protocol || !settings.clients.trusted_proxies.is_empty(),
-            "server.proxy_protocol needs clients.trusted_proxies, to say who may send the header"
-        );
         let files = server.tls_cert.as_ref().zip(server.tls_key.as_ref()).filter(|_| has_proxy);
         Ok(Self {
             timeouts: server.into(),

@@ -20,5 +20,7 @@ pub(crate) use key::Key;
 pub use key::{KeyId, KeySpec};
 pub use network::{AddressMap, AddressSet, parse_network};
 pub use part::{KeyPart, Source};
-pub(crate) use values::{BadPart, Values, bearer};
+#[cfg(feature = "jwt")]
+pub(crate) use values::bearer;
+pub(crate) use values::{BadPart, Values};
 pub use written::WrittenKey;

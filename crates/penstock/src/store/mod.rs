@@ -11,7 +11,8 @@ mod redis;
 mod shared;
 mod stacking;
 mod stats;
-#[cfg(all(test, feature = "redis"))]
+#[cfg(test)]
+#[cfg(feature = "redis")]
 mod tests;
 
 #[cfg(feature = "redis")]

@@ -1,5 +1,5 @@
 //! The tower layer and the decision path behind it, on virtual time.
-#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+#![cfg(test)]
 
 mod app;
 mod counting;
