@@ -47,11 +47,16 @@ impl Api {
                 internal::settings(&policy.load().with_context(hint)?).admin.clone()
             }
         };
-        let url = url
-            .or_else(|| own_url(&admin))
-            .context("the policy has no admin.listen; give --admin-url")?;
-        let token = (token.or(admin.token.map(|token| token.0)))
-            .with_context(|| format!("the policy has no admin.token; set {TOKEN_VARIABLE}"))?;
+        let url = url.or_else(|| own_url(&admin)).context(
+            "the policy has no admin.listen; add it and admin.token under [admin] and restart \
+             `serve`, or give --admin-url",
+        )?;
+        let token = (token.or(admin.token.map(|token| token.0))).with_context(|| {
+            format!(
+                "the policy has no admin.token, or its variable is unset here; use the environment \
+                 or --env-file that `serve` has, or set {TOKEN_VARIABLE}"
+            )
+        })?;
         let url = if url.contains("://") { url } else { format!("http://{url}") };
         let (tls, provider) =
             (HttpsConnectorBuilder::new(), rustls::crypto::aws_lc_rs::default_provider());

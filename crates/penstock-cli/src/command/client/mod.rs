@@ -18,6 +18,7 @@ use self::api::{Api, NotFound, segment};
 use super::PolicyArgs;
 
 #[derive(clap::Args)]
+#[command(after_help = "The token is PENSTOCK_ADMIN_TOKEN, or else the policy's admin.token.")]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
