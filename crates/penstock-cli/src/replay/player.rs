@@ -15,7 +15,7 @@ use super::log::Extra;
 use super::scope::{FORWARDED_FOR, REFUSED_BY};
 
 const WOULD_WAIT: &str = "the limiter tried to reach another server, which a replay never does";
-const REQUESTS_BETWEEN_SWEEPS: u64 = 100_000;
+const FEWEST_REQUESTS_BETWEEN_SWEEPS: u64 = 2048;
 
 pub struct Player<'a> {
     settings: &'a Settings,
@@ -32,6 +32,7 @@ struct Lane {
     limiter: Limiter,
     clock: Clock,
     requests: u64,
+    next_sweep: u64,
     /// Requests whose status was not yet known, by when it was.
     unanswered: BTreeMap<(Millis, u64), (Admission, StatusCode)>,
 }
@@ -132,7 +133,7 @@ impl Lane {
         let clock = Clock::starting_at(0);
         let starting = internal::limiter_on(internal::policy_of(settings.clone()), clock.clone());
         let limiter = starting.now_or_never().context(WOULD_WAIT)??;
-        Ok(Self { limiter, clock, requests: 0, unanswered: BTreeMap::new() })
+        Ok(Self { limiter, clock, requests: 0, next_sweep: 0, unanswered: BTreeMap::new() })
     }
 
     fn advance_to(&mut self, time: Millis) {
@@ -143,8 +144,11 @@ impl Lane {
         }
         self.clock.advance_to(time);
         self.requests += 1;
-        if self.requests.is_multiple_of(REQUESTS_BETWEEN_SWEEPS) {
+        if self.requests >= self.next_sweep {
             internal::sweep(&self.limiter);
+            // Often enough that the tables stay in the CPU's cache, and at a cost that keys can't raise.
+            let keys = internal::Operator(&self.limiter).store_stats().keys as u64;
+            self.next_sweep = self.requests + FEWEST_REQUESTS_BETWEEN_SWEEPS.max(keys / 4);
         }
     }
 }
