@@ -21,7 +21,6 @@ pub enum Target {
     RatioAtMost(f64),
     RatioAtLeast(f64),
     AtMost(f64),
-    None,
 }
 
 impl Figure {
@@ -42,10 +41,9 @@ impl Figure {
             .map(|other| ours.iter().zip(&other.values).map(|(a, b)| a / b).collect::<Vec<_>>());
         let ratio = || median(ratios.as_ref().expect("a ratio needs two series"));
         let (target, met) = match self.target {
-            Target::RatioAtMost(most) => (format!("≤ {most}×"), Some(ratio() <= most)),
-            Target::RatioAtLeast(least) => (format!("≥ {least}×"), Some(ratio() >= least)),
-            Target::AtMost(most) => (format!("≤ {most}{unit}"), Some(median(ours) <= most)),
-            Target::None => (String::new(), None),
+            Target::RatioAtMost(most) => (format!("≤ {most}×"), ratio() <= most),
+            Target::RatioAtLeast(least) => (format!("≥ {least}×"), ratio() >= least),
+            Target::AtMost(most) => (format!("≤ {most}{unit}"), median(ours) <= most),
         };
         let cells = [
             work.clone(),
@@ -54,7 +52,7 @@ impl Figure {
             other.map(|other| summary(&other.values, unit)).unwrap_or_default(),
             ratios.map(|ratios| summary(&ratios, "×")).unwrap_or_default(),
             target,
-            met.map_or("", |met| if met { "yes" } else { "**no**" }).to_owned(),
+            if met { "yes" } else { "**no**" }.to_owned(),
         ];
         writeln!(out, "| {} |", cells.join(" | "))
     }

@@ -1,8 +1,6 @@
-use axum::Json;
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
-use serde_json::json;
 
 /// A call that we can't carry out, and why.
 pub struct Rejection(pub StatusCode, pub String);
@@ -17,13 +15,6 @@ impl Rejection {
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
-        let Self(status, detail) = self;
-        let problem = json!({
-            "type": "about:blank",
-            "title": status.canonical_reason(),
-            "status": status.as_u16(),
-            "detail": detail,
-        });
-        (status, [(CONTENT_TYPE, Self::CONTENT_TYPE)], Json(problem)).into_response()
+        penstock::internal::problem(self.0, &self.1).map(Body::from)
     }
 }

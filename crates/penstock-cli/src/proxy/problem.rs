@@ -1,8 +1,7 @@
 //! Replies that the proxy itself gives, as RFC 9457 problems.
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderValue, Response, StatusCode};
+use http::{Response, StatusCode};
 
 use crate::connection::InboundError;
 
@@ -22,17 +21,7 @@ impl Problem {
     }
 
     pub fn into_response(self) -> Response<Bytes> {
-        let body = serde_json::json!({
-            "title": self.status.canonical_reason(),
-            "status": self.status.as_u16(),
-            "detail": self.detail,
-        });
-        let mut response = Response::new(Bytes::from(body.to_string()));
-        *response.status_mut() = self.status;
-        let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        response
+        penstock::internal::problem(self.status, self.detail)
     }
 }
 

@@ -14,6 +14,7 @@ pub use crate::client::{
 pub use crate::layer::{BodyPrefix, NotServed, OwnReply, Tunnel};
 pub use crate::limiter::{Admission, Applied, Explanation, PassedOver, TierExplanation};
 use crate::limiter::{Ending, Host, Stack};
+pub use crate::response::problem;
 use crate::route::Target;
 pub use crate::route::{HostPattern, RoutePattern, TooAmbiguous, other_readings};
 #[cfg(feature = "redis")]

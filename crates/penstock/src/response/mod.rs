@@ -6,7 +6,8 @@ mod refusal;
 mod value;
 
 pub(crate) use headers::{Report, Standing, TierFields};
-pub(crate) use refusal::{custom_refusal, problem, quota_problem};
+pub use refusal::problem;
+pub(crate) use refusal::{custom_refusal, quota_problem};
 
 use crate::time::Millis;
 

@@ -21,7 +21,7 @@ fn reply(status: StatusCode, content_type: HeaderValue, body: Bytes) -> Response
 }
 
 /// An RFC 9457 problem for any refusal but a 429.
-pub(crate) fn problem(status: StatusCode, detail: &str) -> Response<Bytes> {
+pub fn problem(status: StatusCode, detail: &str) -> Response<Bytes> {
     let body = serde_json::json!({
         "type": "about:blank",
         "title": status.canonical_reason(),
