@@ -15,7 +15,7 @@ use super::log::Extra;
 use super::scope::{FORWARDED_FOR, REFUSED_BY};
 
 const WOULD_WAIT: &str = "the limiter tried to reach another server, which a replay never does";
-const FEWEST_REQUESTS_BETWEEN_SWEEPS: u64 = 2048;
+const FEWEST_REQUESTS_BETWEEN_SWEEPS: u64 = 4096;
 
 pub struct Player<'a> {
     settings: &'a Settings,

@@ -10,7 +10,12 @@ use crate::policy::ClientSettings;
 static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// Reads an address as proxies write one: perhaps with a port or brackets, perhaps IPv4-mapped.
+#[inline]
 pub fn parse_address(text: &str) -> Option<IpAddr> {
+    text.parse().map(IpAddr::V4).ok().or_else(|| parse_rarer_address(text))
+}
+
+fn parse_rarer_address(text: &str) -> Option<IpAddr> {
     let text = text.trim();
     let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
     let address = bare.parse().or_else(|_| text.parse::<SocketAddr>().map(|socket| socket.ip()));

@@ -49,7 +49,7 @@ impl<'a> Values<'a> {
         if spec.is_address() { Ok(Some(self.address_key())) } else { self.compound_key(spec) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn address_key(&self) -> Key {
         Key::of_address(self.address, self.ipv6_prefix)
     }

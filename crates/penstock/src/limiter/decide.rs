@@ -92,7 +92,7 @@ impl Limiter {
         if let Some(shared) = self.shared_store().filter(|_| !record.tiers.is_empty()) {
             let stacking = record.live.rules.settings().stacking;
             let ruling = shared.decide(&charges(&record), stacking).await;
-            record.enter(ruling.now, ruling.outcomes);
+            record.enter(ruling.now, &ruling.outcomes);
             return self.conclude(record, request, stack);
         }
         self.charge_memory(&mut record);
@@ -201,12 +201,12 @@ impl Limiter {
             [] => record.now = self.0.clock.now().unix,
             [only] => {
                 let (now, outcome) = self.0.memory.decide_one(&only.charge());
-                record.enter(now, [outcome]);
+                record.enter(now, &[outcome]);
             }
             _ => {
                 let stacking = record.live.rules.settings().stacking;
                 let ruling = self.0.memory.decide(&charges(record), stacking, false);
-                record.enter(ruling.now, ruling.outcomes);
+                record.enter(ruling.now, &ruling.outcomes);
             }
         }
     }
@@ -250,9 +250,9 @@ fn charges(record: &Record) -> PerTier<Charge<'_>> {
 impl Record {
     /// Takes the store's answers. A refusal outweighs an outage, since it has a wait to name.
     #[inline]
-    fn enter(&mut self, now: Millis, outcomes: impl IntoIterator<Item = Outcome>) {
+    fn enter(&mut self, now: Millis, outcomes: &[Outcome]) {
         self.now = now;
-        for (tier, outcome) in self.tiers.iter_mut().zip(outcomes) {
+        for (tier, &outcome) in self.tiers.iter_mut().zip(outcomes) {
             (tier.outcome, tier.now) = (outcome, now);
             match Finding::of(tier.settings(), outcome.verdict) {
                 Finding::Allowed => {}

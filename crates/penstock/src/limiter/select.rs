@@ -96,19 +96,9 @@ impl<'a> Selection<'a> {
             status: StatusCode::URI_TOO_LONG,
             reason: "the path is too long for one that can be read in so many ways".to_owned(),
         })?;
-        let hosts = if self.rules.reads_host { hosts(request)? } else { smallvec![""] };
-        for reading in std::iter::once(request.path).chain(others.iter().map(String::as_str)) {
-            let mut matches = SmallVec::<[Match<'a>; 8]>::new();
-            self.rules.trie.find(request.method, reading, |found| matches.push(found));
-            let labels = matches.iter().map(|(_, rule)| rule).chain(self.label);
-            self.label = labels.max_by_key(|rule| rule.specificity);
-            if matches.iter().any(|(_, rule)| rule.role == Role::Exempt) {
-                continue;
-            }
-            self.is_exempt_route = false;
-            for host in &hosts {
-                self.select(among, &Reading { path: reading, host, matches: &matches })?;
-            }
+        self.read(among, request.path)?;
+        for reading in &others {
+            self.read(among, reading)?;
         }
         if self.claims.len() > 1 {
             self.claims.sort_by_key(TierDecision::index);
@@ -116,6 +106,27 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
+    fn read(&mut self, among: Among<'a>, path: &str) -> Result<(), BadPart> {
+        let mut matches = SmallVec::<[Match<'a>; 8]>::new();
+        self.rules.trie.find(self.values.request.method, path, |found| matches.push(found));
+        for (_, rule) in &matches {
+            if self.label.is_none_or(|label| rule.specificity > label.specificity) {
+                self.label = Some(rule);
+            }
+        }
+        if matches.iter().any(|(_, rule)| rule.role == Role::Exempt) {
+            return Ok(());
+        }
+        self.is_exempt_route = false;
+        let reading = Reading { path, host: "", matches: &matches };
+        if !self.rules.reads_host {
+            return self.select(among, &reading);
+        }
+        let hosts = hosts(self.values.request)?;
+        hosts.iter().try_for_each(|host| self.select(among, &Reading { host, ..reading }))
+    }
+
+    #[inline]
     fn select(&mut self, among: Among<'a>, reading: &Reading<'_>) -> Result<(), BadPart> {
         if let Among::Only(tier) = among {
             return self.consider(tier, reading).map(drop);
@@ -127,15 +138,12 @@ impl<'a> Selection<'a> {
         });
         let candidates = routed.chain(rules.everywhere.iter().copied()).map(|i| &rules.tiers[i]);
         let mut displaced_by = None;
-        let mut fallbacks = PerTier::new();
-        for tier in candidates {
-            if tier.settings().fallback {
-                fallbacks.push(tier);
-            } else if self.consider(tier, reading)? && tier.settings().displaces_fallback() {
+        for tier in candidates.clone().filter(|tier| !tier.settings().fallback) {
+            if self.consider(tier, reading)? && tier.settings().displaces_fallback() {
                 displaced_by.get_or_insert(tier.index);
             }
         }
-        for tier in fallbacks {
+        for tier in candidates.filter(|tier| tier.settings().fallback) {
             match displaced_by {
                 Some(other) => self.pass_over(tier, PassedOver::Displaced(other)),
                 None => self.consider(tier, reading)?,
@@ -155,14 +163,19 @@ impl<'a> Selection<'a> {
         }
         self.wants_body |= self.rules.reads_body && reads_body(settings);
         let (route, pattern) = reading.pattern_for(tier);
-        // An application's own route tells handlers apart better than another tier's pattern.
-        let pattern =
-            pattern.filter(|_| route.is_some() || self.values.request.app_route.is_none());
-        let values = Values { reading: reading.path, pattern, ..self.values };
-        let (key, limit) = match self.identify(tier, &values) {
-            Ok(Some(found)) => found,
-            Err(problem) if !settings.shadow => return Err(problem),
-            _ => return Ok(self.pass_over(tier, PassedOver::MissingKey)),
+        let (key, limit) = match tier.plain_limit.filter(|_| self.controls.is_empty()) {
+            Some(limit) => (self.values.address_key(), Limit::Units(limit)),
+            None => {
+                // An application's own route tells handlers apart better than another tier's.
+                let is_best = route.is_some() || self.values.request.app_route.is_none();
+                let pattern = pattern.filter(|_| is_best);
+                match self.identify(tier, &Values { reading: reading.path, pattern, ..self.values })
+                {
+                    Ok(Some(found)) => found,
+                    Err(problem) if !settings.shadow => return Err(problem),
+                    _ => return Ok(self.pass_over(tier, PassedOver::MissingKey)),
+                }
+            }
         };
         let Limit::Units(limit) = limit else {
             return Ok(!self.pass_over(tier, PassedOver::Unlimited));
@@ -182,7 +195,7 @@ impl<'a> Selection<'a> {
     }
 
     /// The request's key in a tier, and that key's limit.
-    #[inline]
+    #[inline(never)]
     fn identify(
         &mut self,
         tier: &LiveTier,

@@ -80,9 +80,11 @@ impl RoutePattern {
     /// Some servers take a method in any letter case.
     #[inline]
     pub(super) fn allows(&self, method: &Method) -> bool {
+        if self.methods.is_empty() || self.methods.contains(method) {
+            return true;
+        }
         let is = |name: &str| method.as_str().eq_ignore_ascii_case(name);
-        self.methods.is_empty()
-            || self.methods.iter().any(|own| is(own.as_str()) || (own == Method::GET && is("HEAD")))
+        self.methods.iter().any(|own| is(own.as_str()) || (own == Method::GET && is("HEAD")))
     }
 
     /// Orders the patterns that match one path: an earlier literal beats a parameter, either

@@ -10,9 +10,11 @@ pub(crate) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
+    #[inline]
     pub(crate) fn parse(target: &'a str) -> Self {
-        let target = target.split_once('#').map_or(target, |(before, _)| before);
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let end = target.bytes().position(|byte| byte == b'?' || byte == b'#');
+        let (path, rest) = target.split_at(end.unwrap_or(target.len()));
+        let query = rest.strip_prefix('?').and_then(|rest| rest.split('#').next()).unwrap_or("");
         let absolute = if path.starts_with('/') { None } else { path.split_once("://") };
         let Some((_, rest)) = absolute else { return Self { authority: None, path, query } };
         let (authority, path) = rest.split_at(rest.find(['/', '\\']).unwrap_or(rest.len()));

@@ -12,12 +12,19 @@ use crate::client::KeyId;
 use crate::store::{Charge, PerTier};
 use crate::time::{Millis, Moment};
 
+const KEYS_OF_A_LONG_SWEEP: usize = 100_000;
+
 impl MemoryStore {
     /// Drops every expired counter, one shard at a time.
     pub(crate) fn sweep(&self) {
         let now = self.clock.now().steady;
+        let is_long = self.keys.load(Relaxed) > KEYS_OF_A_LONG_SWEEP;
         for shard in 0..SHARDS {
             self.clean_if_due(shard, now);
+            // A request that is waiting for this core shouldn't wait for every shard.
+            if is_long {
+                std::thread::yield_now();
+            }
         }
     }
 

@@ -153,6 +153,9 @@ impl<S> Table<S> {
         placer: &Placer,
         expires_at: impl Fn(&S) -> Millis,
     ) -> Millis {
+        if self.entries.allocation_size() == 0 {
+            return Millis::MAX;
+        }
         let (mut earliest, mut dropped) = (Millis::MAX, [0; 2]);
         self.entries.retain(|entry| {
             let expiry = expires_at(&entry.state);
