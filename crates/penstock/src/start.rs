@@ -8,6 +8,7 @@ use crate::time::{Clock, follow_wall_clock};
 use crate::{Error, Policy, operations};
 
 const HOUSEKEEPING_PERIOD: Duration = Duration::from_secs(1);
+const REST_BETWEEN_SHARDS: Duration = Duration::from_micros(500);
 
 impl Limiter {
     /// A limiter that enforces `policy`. It starts even while Redis is down.
@@ -46,7 +47,8 @@ impl Limiter {
 
     /// Drops the counters and controls that have ended.
     pub(crate) fn sweep(&self) {
-        self.sweep_memory();
+        // A request that waits for this core then waits for one shard, and not for all of them.
+        self.sweep_memory(|| std::thread::sleep(REST_BETWEEN_SHARDS));
         operations::drop_ended(self);
     }
 

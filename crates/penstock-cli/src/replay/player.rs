@@ -145,7 +145,7 @@ impl Lane {
         self.clock.advance_to(time);
         self.requests += 1;
         if self.requests >= self.next_sweep {
-            internal::sweep(&self.limiter);
+            internal::sweep_at_once(&self.limiter);
             // Often enough that the tables stay in the CPU's cache, and at a cost that keys can't raise.
             let keys = internal::Operator(&self.limiter).store_stats().keys as u64;
             self.next_sweep = self.requests + FEWEST_REQUESTS_BETWEEN_SWEEPS.max(keys / 4);

@@ -37,6 +37,11 @@ pub fn sweep(limiter: &Limiter) {
     limiter.sweep();
 }
 
+/// [`sweep`] for a limiter that no other thread is using, without the rests that spare those.
+pub fn sweep_at_once(limiter: &Limiter) {
+    limiter.sweep_memory(|| ());
+}
+
 /// Waits briefly until Redis has heard of every refund and freed slot.
 #[cfg(feature = "redis")]
 pub async fn flush(limiter: &Limiter) {

@@ -131,8 +131,8 @@ impl Limiter {
         }
     }
 
-    pub(crate) fn sweep_memory(&self) {
-        self.0.memory.sweep();
+    pub(crate) fn sweep_memory(&self, between_shards: fn()) {
+        self.0.memory.sweep(between_shards);
     }
 
     pub(crate) fn tier_metrics(&self, name: &str) -> Arc<TierMetrics> {

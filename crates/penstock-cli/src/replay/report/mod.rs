@@ -101,6 +101,7 @@ impl Report {
         let notes = notes(scope, &skipped, &tally);
         let (from, to, step) =
             (Time(tally.timeline.first), Time(tally.timeline.last), tally.timeline.step);
+        let clients = tally.clients();
         let timeline = tally.timeline.into_slots().map(|(start, slot)| Step {
             time: Time(start),
             requests: slot.requests,
@@ -122,7 +123,7 @@ impl Report {
             exempt: tally.exempt,
             rejected: tally.rejected,
             late: tally.late,
-            clients: tally.clients.counts().len(),
+            clients,
             clients_refused: tally.clients_refused.len(),
             tiers: tiers
                 .map(|((tier, obstacle), tally)| TierReport::new(tier, obstacle.as_deref(), tally))

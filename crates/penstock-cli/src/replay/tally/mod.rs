@@ -27,8 +27,8 @@ pub struct Tally<'a> {
     pub late: u64,
     /// Whether Penstock's own log says that it left lines out.
     pub is_sampled: bool,
-    /// By address.
-    pub clients: KeyCounts,
+    /// The addresses of requests that no tier keyed on `ip` has counted.
+    other_clients: KeyCounts,
     pub clients_refused: HashSet<KeyId>,
     pub tiers: Vec<TierTally>,
     pub timeline: Timeline,
@@ -62,17 +62,26 @@ impl<'a> Tally<'a> {
             rejected: 0,
             late: 0,
             is_sampled: false,
-            clients: KeyCounts::default(),
+            other_clients: KeyCounts::default(),
             clients_refused: HashSet::new(),
             tiers,
             timeline: Timeline::default(),
         }
     }
 
+    /// How many addresses sent requests.
+    pub fn clients(&mut self) -> usize {
+        let tiers = self.tiers.iter_mut().zip(&self.scope.settings.tiers);
+        for (tally, _) in tiers.filter(|(_, tier)| tier.key.is_address()) {
+            tally.requests_by_key.counts().keys().for_each(|&key| self.other_clients.add(key));
+        }
+        self.other_clients.counts().len()
+    }
+
     /// `decision` is `None` for a request that Penstock's own log shows no tier ever saw.
     pub fn count(&mut self, lane: usize, entry: &Entry<'_>, decision: Option<&Decision>) {
         let slot = self.timeline.slot(entry.time);
-        let mut is_refused = false;
+        let (mut is_refused, mut is_known_to_a_tier) = (false, false);
         // A respelled path can pay in several counters of one tier, and is still one request.
         let tiers = decision.map_or(&[][..], Decision::tiers);
         for counters in
@@ -81,6 +90,8 @@ impl<'a> Tally<'a> {
             let index = tier_detail(&counters[0]).index;
             let Some(tally) = self.tiers.get_mut(index) else { continue };
             tally.matched += 1;
+            is_known_to_a_tier |=
+                self.scope.judges(index) && self.scope.settings.tiers[index].key.is_address();
             if self.scope.judges(index) && tally.count(entry, counters) {
                 slot.refuse_in(index, 1);
                 is_refused |= !counters[0].is_shadow();
@@ -99,7 +110,9 @@ impl<'a> Tally<'a> {
         }
         let address = decision.map_or(entry.address, Decision::client);
         let client = KeyId::of_address(address, self.scope.settings.clients.ipv6_prefix);
-        self.clients.add(client);
+        if !is_known_to_a_tier {
+            self.other_clients.add(client);
+        }
         if is_refused {
             self.clients_refused.insert(client);
         }

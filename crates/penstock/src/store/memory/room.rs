@@ -12,27 +12,21 @@ use crate::client::KeyId;
 use crate::store::{Charge, PerTier};
 use crate::time::{Millis, Moment};
 
-const KEYS_OF_A_LONG_SWEEP: usize = 100_000;
-
 impl MemoryStore {
-    /// Drops every expired counter, one shard at a time.
-    pub(crate) fn sweep(&self) {
+    /// Drops every expired counter, one shard at a time, and calls `between` after each.
+    pub(crate) fn sweep(&self, between: fn()) {
         let now = self.clock.now().steady;
-        let is_long = self.keys.load(Relaxed) > KEYS_OF_A_LONG_SWEEP;
-        for shard in 0..SHARDS {
-            self.clean_if_due(shard, now);
-            // A request that is waiting for this core shouldn't wait for every shard.
-            if is_long {
-                std::thread::yield_now();
-            }
-        }
+        (0..SHARDS).filter(|&shard| self.clean_if_due(shard, now)).for_each(|_| between());
     }
 
-    fn clean_if_due(&self, index: usize, now: Millis) {
-        if self.cleaning_due[index].load(Relaxed) <= now {
+    /// Returns whether it was.
+    fn clean_if_due(&self, index: usize, now: Millis) -> bool {
+        let is_due = self.cleaning_due[index].load(Relaxed) <= now;
+        if is_due {
             let mut shard = self.lock(index);
             self.cleaning_due[index].store(shard.clean(now, &self.placer), Relaxed);
         }
+        is_due
     }
 
     #[inline]

@@ -98,7 +98,7 @@ fn a_sweep_drops_what_has_expired_and_nothing_else() {
     assert!((0..1000).all(|client| rig.passes(&brief, client) && rig.passes(&long, client)));
     for (pause, left) in [(999, 2000), (1, 1000), (MINUTE, 0)] {
         rig.clock.advance(pause);
-        rig.store.sweep();
+        rig.store.sweep(|| ());
         assert_eq!(rig.store.stats().keys, left);
     }
 }
