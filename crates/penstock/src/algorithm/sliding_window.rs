@@ -8,24 +8,38 @@ pub const EXACT_UP_TO: u32 = 128;
 /// Above it, return times are rounded up to this fraction of the window, which bounds the log.
 const STEPS_PER_WINDOW: Millis = 100;
 
-/// A log of when spent units come back, earliest first.
+/// A log of when spent units come back.
+///
+/// Its last entry is held apart, so that a client who came once costs no allocation, and so that
+/// cleaning follows no pointer. Where that entry has no units, the log is empty.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SlidingWindow {
-    returns: VecDeque<(Millis, u32)>,
+    /// Earliest first.
+    earlier: VecDeque<(Millis, u32)>,
+    last_at: Millis,
+    last_units: u32,
     used: u32,
 }
 
 impl SlidingWindow {
     #[cfg(test)]
     pub(super) fn log_length(&self) -> usize {
-        self.returns.len()
+        self.earlier.len() + usize::from(self.last_units > 0)
+    }
+
+    fn drop_last(&mut self) {
+        (self.last_at, self.last_units) = self.earlier.pop_back().unwrap_or_default();
     }
 }
 
 impl Meter for SlidingWindow {
     fn advance(&mut self, _: Quota, now: Millis) {
-        while let Some((_, units)) = self.returns.pop_front_if(|(at, _)| *at <= now) {
+        while let Some((_, units)) = self.earlier.pop_front_if(|(at, _)| *at <= now) {
             self.used -= units;
+        }
+        if self.last_at <= now {
+            self.used -= self.last_units;
+            self.drop_last();
         }
     }
 
@@ -33,44 +47,48 @@ impl Meter for SlidingWindow {
         self.used
     }
 
-    fn falls_to(&self, target: u32, _: Quota, now: Millis) -> Millis {
+    fn falls_to(&self, target: u32, _: Quota, _: Millis) -> Millis {
         let mut used = self.used;
-        let enough = self.returns.iter().find(|(_, units)| {
+        let enough = self.earlier.iter().find(|(_, units)| {
             used -= units;
             used <= target
         });
-        enough.map_or(now, |&(at, _)| at)
+        enough.map_or(self.last_at, |&(at, _)| at)
     }
 
     fn spend(&mut self, cost: u32, quota: Quota, now: Millis) -> Millis {
         let step =
             if quota.limit <= EXACT_UP_TO { 1 } else { (quota.window / STEPS_PER_WINDOW).max(1) };
         let due = (now + quota.window).next_multiple_of(step);
-        self.used += cost;
-        match self.returns.back_mut() {
-            Some((last, units)) if *last >= due => {
-                *units += cost;
-                *last
+        if due > self.last_at {
+            if self.last_units > 0 {
+                self.earlier.push_back((self.last_at, self.last_units));
             }
-            _ => {
-                self.returns.push_back((due, cost));
-                due
-            }
+            (self.last_at, self.last_units) = (due, 0);
         }
+        self.last_units += cost;
+        self.used += cost;
+        self.last_at
     }
 
     fn refund(&mut self, cost: u32, mark: Millis, _: Quota, _: Millis) {
-        let Ok(index) = self.returns.binary_search_by_key(&mark, |&(at, _)| at) else { return };
-        let units = &mut self.returns[index].1;
+        let index = self.earlier.binary_search_by_key(&mark, |&(at, _)| at).ok();
+        let units = match index {
+            Some(index) => &mut self.earlier[index].1,
+            None if mark == self.last_at => &mut self.last_units,
+            None => return,
+        };
         let credit = cost.min(*units);
         *units -= credit;
         self.used -= credit;
-        if *units == 0 {
-            self.returns.remove(index);
+        match index {
+            _ if *units > 0 => {}
+            Some(index) => drop(self.earlier.remove(index)),
+            None => self.drop_last(),
         }
     }
 
     fn expires_at(&self) -> Millis {
-        self.returns.back().map_or(0, |&(at, _)| at)
+        self.last_at
     }
 }

@@ -70,6 +70,7 @@ pub struct Incoming<'a> {
 }
 
 impl<'a> Incoming<'a> {
+    #[inline]
     pub fn new(method: &'a Method, target: &'a str, headers: &'a HeaderMap, peer: Peer) -> Self {
         Self::to(method, Target::parse(target), headers, peer)
     }

@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
@@ -18,7 +19,7 @@ const MAX_SHOWN: usize = 200;
 
 /// The first 96 bits of a SHA-256 over a key's parts and values. An address that fits is held
 /// as it is, behind a marker, which spares the commonest key the hash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C, packed(4))]
 pub struct KeyId {
     head: u32,
@@ -89,6 +90,14 @@ impl KeyId {
     pub fn to_bytes(self) -> [u8; 12] {
         let [_, _, _, _, bytes @ ..] = self.to_bits().to_be_bytes();
         bytes
+    }
+}
+
+/// In one piece, which a hasher takes in half the steps.
+impl Hash for KeyId {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u128(self.to_bits());
     }
 }
 

@@ -44,10 +44,11 @@ impl<V> AddressMap<V> {
     /// The value of the longest prefix that holds `address`.
     #[inline]
     pub fn get(&self, address: IpAddr) -> Option<&V> {
-        if self.is_empty() { None } else { self.longest(address.to_canonical()) }
+        if self.is_empty() { None } else { self.longest(address) }
     }
 
     fn longest(&self, address: IpAddr) -> Option<&V> {
+        let address = address.to_canonical();
         let lengths = self.lengths.iter().rev().filter(|(is_v6, _)| *is_v6 == address.is_ipv6());
         let mut networks = lengths.filter_map(|&(_, length)| IpNet::new(address, length).ok());
         networks.find_map(|network| self.entries.get(&network.trunc()))

@@ -1,9 +1,9 @@
 //! The one decision path that every way in shares.
 
 use std::ops::Deref;
-use std::sync::Arc;
 
 use http::StatusCode;
+use triomphe::UniqueArc;
 
 use super::decision::{Decision, Finding, Record, TierDecision};
 use super::permit::Permit;
@@ -109,9 +109,10 @@ impl Limiter {
         wanted.then(|| record.live.rules.settings().server.max_keyed_body)
     }
 
+    /// It is filled in where it will stay, since it is too large to move cheaply.
     #[inline]
-    pub(super) fn blank_record(&self) -> Record {
-        Record {
+    pub(super) fn blank_record(&self) -> UniqueArc<Record> {
+        UniqueArc::new(Record {
             live: self.0.live.load_full(),
             address: std::net::Ipv4Addr::UNSPECIFIED.into(),
             now: 0,
@@ -120,7 +121,7 @@ impl Limiter {
             label: 0,
             origin: None,
             is_reported: false.into(),
-        }
+        })
     }
 
     /// Fills in the client and its claims, or the reason why it makes none. Charges nothing.
@@ -212,7 +213,12 @@ impl Limiter {
     }
 
     #[inline(always)]
-    fn conclude(&self, mut record: Record, request: &Incoming<'_>, stack: Stack<'_>) -> Admission {
+    fn conclude(
+        &self,
+        mut record: UniqueArc<Record>,
+        request: &Incoming<'_>,
+        stack: Stack<'_>,
+    ) -> Admission {
         let admitted = record.result.passes();
         for tier in &record.tiers {
             tier.tier.report(tier.key.id, tier.outcome.verdict, admitted, || tier.key.to_string());
@@ -228,7 +234,7 @@ impl Limiter {
         if let Some(outer) = stack.outer {
             record.tiers.insert_many(0, outer.tiers().iter().cloned());
         }
-        Admission { decision: Decision(Arc::new(record)), permit }
+        Admission { decision: Decision(record.shareable()), permit }
     }
 
     #[inline]

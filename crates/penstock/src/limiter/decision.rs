@@ -24,7 +24,7 @@ pub(super) const OUTAGE_WAIT: Millis = 1000;
 /// A layer puts one in the extensions of each request that it lets through. Where layers are
 /// stacked, it covers the tiers of them all.
 #[derive(Clone)]
-pub struct Decision(pub(super) Arc<Record>);
+pub struct Decision(pub(super) triomphe::Arc<Record>);
 
 pub(super) struct Record {
     pub live: Arc<Live>,

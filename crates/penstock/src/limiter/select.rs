@@ -1,5 +1,6 @@
 //! Which counters a request pays in, and how much.
 
+use std::iter::once_with;
 use std::sync::Arc;
 
 use http::StatusCode;
@@ -187,9 +188,11 @@ impl<'a> Selection<'a> {
             Some(claim) => {
                 (claim.cost, claim.limit) = (claim.cost.max(cost), claim.limit.min(limit))
             }
-            None => self
-                .claims
-                .push(TierDecision { route, ..TierDecision::claim(tier, key, limit, cost) }),
+            // Unlike `push`, this builds the claim in its place.
+            None => self.claims.extend(once_with(|| TierDecision {
+                route,
+                ..TierDecision::claim(tier, key, limit, cost)
+            })),
         }
         Ok(true)
     }

@@ -3,6 +3,7 @@
 mod host;
 mod pattern;
 mod readings;
+mod scan;
 mod segment;
 mod target;
 #[cfg(test)]

@@ -186,7 +186,7 @@ fn parse_segment(text: &str) -> Result<Segment, String> {
     } else if matches!(text, "" | "." | "..") {
         "a route has no empty, `.` or `..` segment; requests spelled that way match the plain path"
     } else {
-        return Ok(Segment::Literal(folded(text).into_owned()));
+        return Ok(Segment::Literal(folded(text)));
     };
     Err(problem.to_owned())
 }

@@ -1,5 +1,7 @@
 //! Every way that some router might read a path.
 
+use super::scan::{any_byte, any_pair};
+
 /// All the readings of one path together may hold this many bytes.
 const MAX_BYTES: usize = 64 * 1024;
 
@@ -29,12 +31,8 @@ pub fn other_readings(path: &str) -> Result<Vec<String>, TooAmbiguous> {
 
 #[inline]
 fn is_plain(path: &str) -> bool {
-    let mut previous = 0;
-    path.bytes().all(|byte| {
-        let doubtful = matches!((previous, byte), (_, b'%' | b'\\' | b';') | (b'/', b'/' | b'.'));
-        previous = byte;
-        !doubtful
-    })
+    !any_byte(path, |byte| (byte == b'%') | (byte == b'\\') | (byte == b';'))
+        && !any_pair(path, |first, next| (first == b'/') & ((next == b'/') | (next == b'.')))
 }
 
 fn respell(path: &str) -> Result<Vec<String>, TooAmbiguous> {

@@ -1,8 +1,8 @@
 //! A path's segments, and the form in which they are compared.
 
-use std::borrow::Cow;
-
 use percent_encoding::percent_decode_str;
+
+use super::scan::any_byte;
 
 /// The segments of `path`. One trailing slash adds none.
 #[derive(Clone, Copy)]
@@ -12,6 +12,11 @@ impl<'a> Segments<'a> {
     #[inline]
     pub(super) fn of(path: &'a str) -> Self {
         Self(path.strip_prefix('/').unwrap_or(path))
+    }
+
+    #[inline]
+    pub(super) fn is_empty(self) -> bool {
+        self.0.is_empty()
     }
 }
 
@@ -33,10 +38,12 @@ impl<'a> Iterator for Segments<'a> {
 }
 
 /// Percent-decoded and in lower case.
+pub(super) fn folded(segment: &str) -> String {
+    percent_decode_str(segment).decode_utf8_lossy().to_lowercase()
+}
+
+/// Whether [`folded`] is sure to leave every segment as it is.
 #[inline]
-pub(super) fn folded(segment: &str) -> Cow<'_, str> {
-    if segment.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase() && byte != b'%') {
-        return Cow::Borrowed(segment);
-    }
-    Cow::Owned(percent_decode_str(segment).decode_utf8_lossy().to_lowercase())
+pub(super) fn is_folded(path: &str) -> bool {
+    !any_byte(path, |byte| !byte.is_ascii() | byte.is_ascii_uppercase() | (byte == b'%'))
 }

@@ -1,5 +1,7 @@
 //! A request target, cut into its parts and otherwise left as it was sent.
 
+use super::scan::any_byte;
+
 /// Unlike `http::Uri` this refuses nothing, since gateways and logs hand us targets that some
 /// other server has accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +14,9 @@ pub(crate) struct Target<'a> {
 impl<'a> Target<'a> {
     #[inline]
     pub(crate) fn parse(target: &'a str) -> Self {
+        if target.starts_with('/') && !any_byte(target, |byte| (byte == b'?') | (byte == b'#')) {
+            return Self { authority: None, path: target, query: "" };
+        }
         let end = target.bytes().position(|byte| byte == b'?' || byte == b'#');
         let (path, rest) = target.split_at(end.unwrap_or(target.len()));
         let query = rest.strip_prefix('?').and_then(|rest| rest.split('#').next()).unwrap_or("");

@@ -131,3 +131,18 @@ fn hosts_ignore_case_port_and_a_trailing_dot() {
     assert!(!matches("*.example.com", "badexample.com"));
     assert!("https://example.com".parse::<HostPattern>().is_err());
 }
+
+#[test]
+fn a_scan_finds_a_byte_or_a_pair_at_every_place() {
+    use super::scan::{any_byte, any_pair};
+    for length in 0..40 {
+        let plain = "a".repeat(length);
+        assert!(!any_byte(&plain, |byte| byte != b'a'));
+        for place in 0..=length {
+            let with = |mark| [&plain[..place], mark, &plain[place..]].concat();
+            assert!(any_byte(&with("%"), |byte| byte == b'%'));
+            assert!(any_pair(&with("/."), |first, next| (first, next) == (b'/', b'.')));
+            assert!(!any_pair(&with("./"), |first, next| (first, next) == (b'/', b'.')));
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use http::Method;
 
 use super::pattern::{RoutePattern, Segment};
-use super::segment::{Segments, folded};
+use super::segment::{Segments, folded, is_folded};
 
 /// Patterns, each with a value.
 pub(crate) struct Trie<T> {
@@ -41,23 +41,38 @@ impl<T> Trie<T> {
         path: &str,
         mut found: impl FnMut(&'t (RoutePattern, T)),
     ) {
-        self.walk(Segments::of(path), &mut |entry| {
+        self.walk(Segments::of(path), is_folded(path), &mut |entry| {
             if entry.0.allows(method) {
                 found(entry);
             }
         });
     }
 
-    fn walk<'t>(&'t self, mut rest: Segments<'_>, found: &mut impl FnMut(&'t (RoutePattern, T))) {
-        self.open_ended.iter().for_each(&mut *found);
-        let Some(segment) = rest.next() else { return self.exact.iter().for_each(found) };
-        if !self.literals.is_empty()
-            && let Some(child) = self.literals.get(&*folded(segment))
-        {
-            child.walk(rest, found);
-        }
-        if let Some(child) = &self.param {
-            child.walk(rest, found);
+    fn walk<'t>(
+        &'t self,
+        mut rest: Segments<'_>,
+        is_all_folded: bool,
+        found: &mut impl FnMut(&'t (RoutePattern, T)),
+    ) {
+        let mut node = self;
+        loop {
+            node.open_ended.iter().for_each(&mut *found);
+            if rest.is_empty() {
+                return node.exact.iter().for_each(found);
+            }
+            let segment = rest.next().unwrap_or_default();
+            let literal = (!node.literals.is_empty()).then(|| {
+                let respelled = (!is_all_folded && !is_folded(segment)).then(|| folded(segment));
+                node.literals.get(respelled.as_deref().unwrap_or(segment))
+            });
+            node = match (literal.flatten(), node.param.as_deref()) {
+                (Some(literal), Some(param)) => {
+                    literal.walk(rest, is_all_folded, found);
+                    param
+                }
+                (Some(only), None) | (None, Some(only)) => only,
+                (None, None) => return,
+            };
         }
     }
 }
