@@ -1,6 +1,6 @@
 //! One request from a log, and the compact form in which it waits for its turn.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use penstock::internal::Millis;
 
@@ -36,50 +36,72 @@ impl<'a> Entry<'a> {
         (self.time, self.live.sequence)
     }
 
+    /// Numbers go in whole words, which take the fewest steps to write and to read.
+    #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
         let address = match self.address {
-            IpAddr::V4(address) => address.to_ipv6_mapped(),
-            IpAddr::V6(address) => address,
+            IpAddr::V4(address) => u128::from(address.to_bits()),
+            IpAddr::V6(address) => address.to_bits(),
         };
-        out.extend_from_slice(&self.time.to_le_bytes());
-        out.extend_from_slice(&address.octets());
-        out.extend_from_slice(&self.status.unwrap_or(0).to_le_bytes());
-        out.extend_from_slice(&self.live.sequence.to_le_bytes());
-        out.extend_from_slice(&self.live.duration.to_le_bytes());
-        let Live { was_refused, was_rejected, follows_gap, .. } = self.live;
-        out.extend_from_slice(&[was_refused, was_rejected, follows_gap].map(u8::from));
-        for value in [self.method, self.target, self.extras.0] {
-            push_value(out, value);
+        let Live { sequence, duration, was_refused, was_rejected, follows_gap } = self.live;
+        let flags = [self.address.is_ipv6(), was_refused, was_rejected, follows_gap];
+        let flags = flags.iter().rfold(0, |bits, &flag| bits << 1 | u32::from(flag));
+        let [method, target, extras] = [self.method, self.target, self.extras.0];
+        let words = [
+            self.time,
+            address as u64,
+            (address >> 64) as u64,
+            pair(sequence, duration),
+            pair(flags << 16 | u32::from(self.status.unwrap_or(0)), method.len() as u32),
+            pair(target.len() as u32, extras.len() as u32),
+        ];
+        out.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        out.extend_from_slice(method);
+        out.extend_from_slice(target);
+        if !extras.is_empty() {
+            out.extend_from_slice(extras);
         }
     }
 
     /// Takes the first entry off `bytes`, unless it is cut short.
+    #[inline]
     pub fn read(bytes: &mut &'a [u8]) -> Option<Self> {
-        let (time, rest) = bytes.split_first_chunk()?;
-        let (address, rest) = rest.split_first_chunk::<16>()?;
-        let (status, rest) = rest.split_first_chunk()?;
-        let (sequence, rest) = rest.split_first_chunk()?;
-        let (duration, rest) = rest.split_first_chunk()?;
-        let ([was_refused, was_rejected, follows_gap], rest) = rest.split_first_chunk()?;
-        let mut values = Values(rest);
-        let entry = Self {
-            time: Millis::from_le_bytes(*time),
-            address: Ipv6Addr::from(*address).to_canonical(),
-            status: Some(u16::from_le_bytes(*status)).filter(|&status| status != 0),
-            live: Live {
-                sequence: u32::from_le_bytes(*sequence),
-                duration: u32::from_le_bytes(*duration),
-                was_refused: *was_refused != 0,
-                was_rejected: *was_rejected != 0,
-                follows_gap: *follows_gap != 0,
+        let (words, rest) = bytes.split_first_chunk::<48>()?;
+        let word = |nth: usize| u64::from_le_bytes(words.as_chunks().0[nth]);
+        let [(sequence, duration), (marks, method), (target, extras)] =
+            [halves(word(3)), halves(word(4)), halves(word(5))];
+        let (method, rest) = rest.split_at_checked(method as usize)?;
+        let (target, rest) = rest.split_at_checked(target as usize)?;
+        let (extras, rest) = rest.split_at_checked(extras as usize)?;
+        let flag = |nth: u32| marks >> (16 + nth) & 1 == 1;
+        *bytes = rest;
+        Some(Self {
+            time: word(0),
+            address: match flag(0) {
+                true => Ipv6Addr::from_bits(u128::from(word(2)) << 64 | u128::from(word(1))).into(),
+                false => Ipv4Addr::from_bits(word(1) as u32).into(),
             },
-            method: values.next()?,
-            target: values.next()?,
-            extras: Values(values.next()?),
-        };
-        *bytes = values.0;
-        Some(entry)
+            status: Some(marks as u16).filter(|&status| status != 0),
+            live: Live {
+                sequence,
+                duration,
+                was_refused: flag(1),
+                was_rejected: flag(2),
+                follows_gap: flag(3),
+            },
+            method,
+            target,
+            extras: Values(extras),
+        })
     }
+}
+
+fn pair(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+fn halves(word: u64) -> (u32, u32) {
+    (word as u32, (word >> 32) as u32)
 }
 
 /// Byte strings, as [`push_value`] wrote them.

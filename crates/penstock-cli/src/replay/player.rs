@@ -23,6 +23,9 @@ pub struct Player<'a> {
     awaits_status: bool,
     lanes: Vec<Lane>,
     headers: HeaderMap,
+    attrs: Attrs,
+    /// Whether the last request had nothing to put in either.
+    is_bare: bool,
     /// Header values are cut from this, which spares each its own allocation.
     arena: BytesMut,
 }
@@ -46,6 +49,8 @@ impl<'a> Player<'a> {
             awaits_status,
             lanes: Vec::new(),
             headers: HeaderMap::new(),
+            attrs: Attrs::new(),
+            is_bare: true,
             arena: BytesMut::new(),
         }
     }
@@ -61,16 +66,16 @@ impl<'a> Player<'a> {
             self.lanes.push(Lane::new(self.settings)?);
         }
         let method = Method::from_bytes(entry.method)?;
-        let (host, attrs) = self.read_extras(&method, entry);
+        let is_bare =
+            entry.extras.0.is_empty() && !entry.live.was_refused && method != Method::OPTIONS;
+        let host = if is_bare && self.is_bare { None } else { self.read_extras(&method, entry) };
+        self.is_bare = is_bare;
+        let is_forwarded = !is_bare && self.headers.contains_key(FORWARDED_FOR);
         let peer =
-            if self.headers.contains_key(FORWARDED_FOR) { Peer::Socket } else { Peer::Client };
-        let mut request = Incoming::new(
-            &method,
-            str::from_utf8(entry.target)?,
-            &self.headers,
-            peer(entry.address),
-        );
-        (request.host, request.attrs) = (host.or(request.host), Some(&attrs));
+            if is_forwarded { Peer::Socket(entry.address) } else { Peer::Client(entry.address) };
+        let mut request =
+            Incoming::new(&method, str::from_utf8(entry.target)?, &self.headers, peer);
+        (request.host, request.attrs) = (host.or(request.host), Some(&self.attrs));
 
         let lane = &mut self.lanes[lane];
         lane.advance_to(entry.time);
@@ -89,8 +94,8 @@ impl<'a> Player<'a> {
         Ok(seen)
     }
 
-    /// Fills in the headers, and returns the host and the attributes.
-    fn read_extras<'e>(&mut self, method: &Method, entry: &Entry<'e>) -> (Option<&'e str>, Attrs) {
+    /// Fills in the headers and the attributes, and returns the host.
+    fn read_extras<'e>(&mut self, method: &Method, entry: &Entry<'e>) -> Option<&'e str> {
         self.headers.clear();
         let (mut host, mut attrs, mut live_tier) = (None, Attrs::new(), "");
         for (extra, value) in
@@ -116,7 +121,8 @@ impl<'a> Player<'a> {
             self.set_header(ORIGIN, origin.as_bytes());
             self.set_header(ACCESS_CONTROL_REQUEST_METHOD, b"GET");
         }
-        (host, attrs)
+        self.attrs = attrs;
+        host
     }
 
     /// A value that no server would have accepted is left out.
@@ -142,7 +148,9 @@ impl Lane {
             self.clock.advance_to(answered);
             admission.finish(status);
         }
-        self.clock.advance_to(time);
+        if time > self.clock.now().steady {
+            self.clock.advance_to(time);
+        }
         self.requests += 1;
         if self.requests >= self.next_sweep {
             internal::sweep_at_once(&self.limiter);

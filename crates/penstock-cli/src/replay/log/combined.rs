@@ -14,17 +14,18 @@ use super::time::TimeReader;
 pub struct Combined<'a> {
     pub host: &'a [u8],
     pub address: IpAddr,
-    hops: &'a [u8],
+    pub hops: &'a [u8],
     pub time: Millis,
-    pub request: &'a [u8],
-    tail: &'a [u8],
+    /// What follows the request.
+    pub tail: &'a [u8],
 }
 
 /// No time is longer, and the bound keeps a line full of brackets from taking quadratic time.
 const LONGEST_TIME: usize = 48;
 
 impl<'a> Combined<'a> {
-    pub fn parse(line: &'a [u8], times: &mut TimeReader) -> Result<Self, Skip> {
+    /// Returns the request too.
+    pub fn parse(line: &'a [u8], times: &mut TimeReader) -> Result<(Self, &'a [u8]), Skip> {
         // A user name or a syslog prefix may hold brackets too.
         let timed = memchr_iter(b'[', line).find_map(|open| {
             let (head, rest) = (&line[..open], &line[open + 1..]);
@@ -40,11 +41,12 @@ impl<'a> Combined<'a> {
         };
         let (host, address, hops) = find_peer(head).ok_or(Skip::Address)?;
         let (request, tail) = next_quoted(rest).ok_or(Skip::Request)?;
-        Ok(Self { host, address, hops, time, request, tail })
+        Ok((Self { host, address, hops, time, tail }, request))
     }
 
     pub fn status(&self) -> Option<u16> {
-        status(split_word(self.tail).0)
+        let (code, rest) = self.tail.trim_ascii_start().split_at_checked(3)?;
+        status(code).filter(|_| rest.first().is_none_or(u8::is_ascii_whitespace))
     }
 
     pub fn referer(&self) -> &'a [u8] {
@@ -101,7 +103,7 @@ fn find_peer(mut rest: &[u8]) -> Option<(&[u8], IpAddr, &[u8])> {
 
 /// Tells `example.com:443` from the `nginx[12]:` and `web-1 |` that collectors put first.
 fn is_host(word: &[u8]) -> bool {
-    word.last().is_some_and(u8::is_ascii_alphanumeric) || address(word).is_some()
+    word.last().is_some_and(|last| last.is_ascii_alphanumeric() || address(word).is_some())
 }
 
 fn split_word(text: &[u8]) -> (&[u8], &[u8]) {

@@ -10,6 +10,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod time;
+mod usual;
 
 pub use field::{Extra, FieldName};
 pub use parser::{Parser, Skip};

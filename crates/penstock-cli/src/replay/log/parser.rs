@@ -8,6 +8,7 @@ use super::field::{Extra, Field, FieldName};
 use super::json::JsonReader;
 use super::request::{is_request, peer_and_hops, push_target, split_request, status};
 use super::time::TimeReader;
+use super::usual;
 use crate::replay::entry::{Entry, Live, Values, push_value};
 
 /// Why a line was not used.
@@ -39,6 +40,8 @@ impl Skip {
 /// Reads each line by its own looks, so one file may mix formats.
 pub struct Parser {
     wanted: Vec<Extra>,
+    /// Only where a tier reads it: a query is long, and may hold secrets.
+    keeps_query: bool,
     json: JsonReader,
     times: TimeReader,
     scratch: Scratch,
@@ -66,12 +69,14 @@ impl Parser {
         let json = JsonReader::new(fields, flags);
         Self {
             wanted: wanted.to_vec(),
+            keeps_query: wanted.contains(&Extra::Query),
             json,
             times: TimeReader::default(),
             scratch: Scratch::default(),
         }
     }
 
+    #[inline]
     pub fn parse<'a>(&'a mut self, line: &'a [u8]) -> Result<Entry<'a>, Skip> {
         self.scratch.target.clear();
         self.scratch.extras.clear();
@@ -80,10 +85,17 @@ impl Parser {
 
     fn parse_combined<'a>(&'a mut self, line: &'a [u8]) -> Result<Entry<'a>, Skip> {
         let Scratch { request, header, target, extras } = &mut self.scratch;
-        let line = Combined::parse(line, &mut self.times)?;
-        let (method, logged_target) =
-            split_request(unescape(line.request, request)).ok_or(Skip::Request)?;
-        keep_target(method, logged_target, &self.wanted, target)?;
+        let (line, method, target) = match usual::parse(line, &mut self.times) {
+            Some((line, usual)) if self.keeps_query => (line, usual.method, usual.target),
+            Some((line, usual)) => (line, usual.method, usual.path),
+            None => {
+                let (line, escaped) = Combined::parse(line, &mut self.times)?;
+                let (method, logged_target) =
+                    split_request(unescape(escaped, request)).ok_or(Skip::Request)?;
+                keep_target(method, logged_target, self.keeps_query, target)?;
+                (line, method, target.as_slice())
+            }
+        };
         for extra in &self.wanted {
             let value = match extra {
                 Extra::Host => line.host,
@@ -121,7 +133,7 @@ impl Parser {
         }
         let (address, hops) = peer.ok_or(Skip::Address)?;
         let time = self.times.read(json.get(&Field::Time)).ok_or(Skip::Time)?;
-        keep_target(method, logged_target, &self.wanted, target)?;
+        keep_target(method, logged_target, self.keeps_query, target)?;
         let query = json.extra(&Extra::Query);
         if !query.is_empty() && !target.contains(&b'?') {
             target.push(b'?');
@@ -156,17 +168,16 @@ fn is_other_message(json: &JsonReader, has_request: bool) -> bool {
         || (logger.starts_with(b"http.") && !logger.starts_with(b"http.log.access"))
 }
 
-/// The query is dropped unless a tier reads it: it is long, and may hold secrets.
 fn keep_target(
     method: &[u8],
     target: &[u8],
-    wanted: &[Extra],
+    keeps_query: bool,
     out: &mut Vec<u8>,
 ) -> Result<(), Skip> {
     if !is_request(method, target) {
         return Err(Skip::Request);
     }
-    let end = if wanted.contains(&Extra::Query) { None } else { memchr(b'?', target) };
+    let end = if keeps_query { None } else { memchr(b'?', target) };
     push_target(out, &target[..end.unwrap_or(target.len())]);
     Ok(())
 }

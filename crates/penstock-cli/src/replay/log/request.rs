@@ -1,11 +1,11 @@
 //! Request lines and addresses, which every format writes alike.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use penstock::internal::parse_address;
 use percent_encoding::percent_encode_byte;
 
-const LONGEST_METHOD: usize = 32;
+pub const LONGEST_METHOD: usize = 32;
 
 /// Splits `GET /path HTTP/1.1`. The version may be missing, and the target may hold spaces.
 pub fn split_request(line: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -50,7 +50,29 @@ pub fn push_target(out: &mut Vec<u8>, target: &[u8]) {
 }
 
 pub fn address(text: &[u8]) -> Option<IpAddr> {
-    parse_address(str::from_utf8(text).ok()?)
+    match leading_ipv4(text) {
+        Some((address, [])) => Some(address.into()),
+        _ => parse_address(str::from_utf8(text).ok()?),
+    }
+}
+
+/// An address and what follows it. The standard library's parser takes five times the steps.
+#[inline(always)]
+pub fn leading_ipv4(mut text: &[u8]) -> Option<(Ipv4Addr, &[u8])> {
+    let mut bits = 0;
+    for nth in 0..4 {
+        let digit = |byte: &u8| u32::from(byte - b'0');
+        let (octet, rest) = match if nth == 0 { text } else { text.strip_prefix(b".")? } {
+            [a @ b'1'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', rest @ ..] => {
+                (digit(a) * 100 + digit(b) * 10 + digit(c), rest)
+            }
+            [a @ b'1'..=b'9', b @ b'0'..=b'9', rest @ ..] => (digit(a) * 10 + digit(b), rest),
+            [a @ b'0'..=b'9', rest @ ..] => (digit(a), rest),
+            _ => return None,
+        };
+        (bits, text) = (bits << 8 | u32::from(u8::try_from(octet).ok()?), rest);
+    }
+    Some((Ipv4Addr::from_bits(bits), text))
 }
 
 /// The peer, and the hops before it where the log has a forwarded list in the address's place.

@@ -1,12 +1,12 @@
 //! Requests by key, counted in batches.
 //!
-//! With many clients, each look-up misses the cache. In a tight loop the processor waits for many
-//! misses at once, which it can't do with a whole line's work between them.
+//! With many clients, a look-up between two lines misses the processor's caches. A batch as large
+//! as the table fetches each part of it once.
 
 use hashbrown::HashMap;
 use penstock::internal::KeyId;
 
-const BATCH: usize = 1024;
+const SMALLEST_BATCH: usize = 1024;
 
 #[derive(Default)]
 pub struct KeyCounts {
@@ -15,9 +15,10 @@ pub struct KeyCounts {
 }
 
 impl KeyCounts {
+    #[inline]
     pub fn add(&mut self, key: KeyId) {
         self.waiting.push(key);
-        if self.waiting.len() == BATCH {
+        if self.waiting.len() >= SMALLEST_BATCH.max(self.counts.len()) {
             self.counts();
         }
     }

@@ -108,13 +108,15 @@ impl<'a> Tally<'a> {
                 u64::from(decision.is_some_and(|decision| decision_outcome(decision) == "exempt"));
             self.rejected += u64::from(!decision.is_some_and(Decision::is_allowed));
         }
-        let address = decision.map_or(entry.address, Decision::client);
-        let client = KeyId::of_address(address, self.scope.settings.clients.ipv6_prefix);
+        let client = || {
+            let address = decision.map_or(entry.address, Decision::client);
+            KeyId::of_address(address, self.scope.settings.clients.ipv6_prefix)
+        };
         if !is_known_to_a_tier {
-            self.other_clients.add(client);
+            self.other_clients.add(client());
         }
         if is_refused {
-            self.clients_refused.insert(client);
+            self.clients_refused.insert(client());
         }
     }
 }
