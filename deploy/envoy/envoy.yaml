@@ -27,6 +27,8 @@ static_resources:
                       transport_api_version: V3
                       # Also what a 503 of Penstock's becomes. The default is 403.
                       status_on_error: { code: ServiceUnavailable }
+                      # Without it, repeated header lines are joined, and read as a new key.
+                      encode_raw_headers: true
                       # Any header may be part of a key.
                       allowed_headers:
                         patterns:

@@ -26,6 +26,7 @@ macro_rules! through_each_gateway {
             fn carries_keys_and_every_kind_of_refusal() {
                 let deployment = Deployment::start($kind, &keyed_policy());
                 reads_hosts_queries_and_headers(&deployment);
+                keeps_repeated_headers_apart(&deployment);
                 passes_on_other_refusals(&deployment);
                 passes_on_an_outage(&deployment, $kind);
             }
@@ -154,6 +155,13 @@ const KEYED: &str = r#"
     window = "1h"
 
     [[tier]]
+    name = "session"
+    routes = ["/session"]
+    key = "cookie:sid"
+    limit = 1
+    window = "1h"
+
+    [[tier]]
     name = "keyed"
     routes = ["/keyed"]
     key = ["header:x-api-key", "query:team"]
@@ -182,6 +190,14 @@ fn reads_hosts_queries_and_headers(deployment: &Deployment) {
         let request = Request::get(&format!("/keyed?team={team}")).header("X-Api-Key", key);
         assert_eq!(deployment.statuses(&request, 2), [200, 429]);
     }
+}
+
+fn keeps_repeated_headers_apart(deployment: &Deployment) {
+    let session = || Request::get("/session").header("Cookie", "sid=a");
+    assert_eq!(deployment.statuses(&session(), 2), [200, 429]);
+    assert_eq!(deployment.statuses(&session().header("Cookie", "other=1"), 1), [429]);
+    let two_keys = Request::get("/keyed?team=1").header("X-Api-Key", "a").header("X-Api-Key", "z");
+    assert_eq!(deployment.statuses(&two_keys, 1), [400]);
 }
 
 fn passes_on_other_refusals(deployment: &Deployment) {
