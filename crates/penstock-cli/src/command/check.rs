@@ -4,11 +4,14 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::ensure;
-use penstock::internal::{self, Clock, Count, Settings, TierSettings, Window, format_duration};
+use penstock::internal::{
+    self, Clock, Count, ServerSettings, Settings, TierSettings, Window, format_duration,
+};
 use penstock::{Algorithm, Limit, Limiter, Policy, Stacking};
 use tabwriter::TabWriter;
 
 use super::PolicyArgs;
+use crate::connection::tls;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +28,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let settings = internal::settings(&policy);
     crate::gateway::ensure_supported(settings)?;
     internal::check_store(&settings.store)?;
+    check_tls(&settings.server)?;
     offline_limiter(&policy)?;
 
     let mut out = TabWriter::new(io::stdout());
@@ -38,6 +42,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         format!("{}, {}", counted(settings.tiers.len(), "tier"), counted(warnings, "warning"));
     ensure!(!args.strict || warnings == 0, "{name} fails --strict: {tally}");
     Ok(writeln!(io::stdout(), "{name} is valid: {tally}")?)
+}
+
+/// The system's authorities are not looked for, since `serve` may run on another machine.
+fn check_tls(server: &ServerSettings) -> anyhow::Result<()> {
+    if let Some((cert, key)) = server.tls_cert.as_ref().zip(server.tls_key.as_ref()) {
+        tls::acceptor(cert, key)?;
+    }
+    if let Some(file) = &server.upstream_ca_file {
+        tls::connector(Some(file))?;
+    }
+    Ok(())
 }
 
 /// Finds what only starting a limiter does, such as a bad JWT key, and calls no server.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -17,7 +17,17 @@ pub fn acceptor(cert_file: &Path, key_file: &Path) -> anyhow::Result<TlsAcceptor
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key)
-        .context("server.tls_key does not go with the first certificate in server.tls_cert")?;
+        .map_err(|error| match error {
+            rustls::Error::InconsistentKeys(_) => {
+                anyhow!("server.tls_key does not go with the first certificate in server.tls_cert")
+            }
+            rustls::Error::InvalidCertificate(cause) => {
+                anyhow!("server.tls_cert can't be used: {cause}")
+            }
+            other => anyhow!(
+                "server.tls_key must be ECDSA, Ed25519, or RSA of at least 2048 bits: {other}"
+            ),
+        })?;
     config.alpn_protocols = ["h2", "http/1.1", "http/1.0"].map(Vec::from).into();
     config.ticketer = aws_lc_rs::Ticketer::new()?;
     Ok(Arc::new(config).into())
@@ -55,9 +65,9 @@ fn read_certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>
 fn read_key(file: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
     PrivateKeyDer::from_pem_slice(read_pem(file)?.as_bytes()).map_err(|error| match error {
         pem::Error::NoItemsFound => {
-            anyhow::anyhow!("{} holds no unencrypted PEM private key", file.display())
+            anyhow!("{} holds no unencrypted PEM private key", file.display())
         }
-        _ => anyhow::anyhow!("{} is not valid PEM", file.display()),
+        _ => anyhow!("{} is not valid PEM", file.display()),
     })
 }
 

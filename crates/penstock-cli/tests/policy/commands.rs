@@ -1,6 +1,7 @@
 //! What `init`, `check` and `explain` do with a good policy.
 
 use serde_json::{Value, json};
+use testkit::Authority;
 
 use crate::{Folder, TIER, assert_shows, check};
 
@@ -136,4 +137,25 @@ fn explain_refuses_bad_usage() {
     assert_shows(&folder.run(&["explain", "GET", "a"]).failure(2), &["starts with `/`"]);
     let report = folder.run(&["explain", "GET", "/", "-H", "X-Key hunter2"]).failure(2);
     assert!(report.contains("Name: value") && !report.contains("hunter2"), "{report}");
+}
+
+#[test]
+fn check_refuses_the_tls_files_that_serve_would() {
+    let authority = Authority::create();
+    let (one, other) = (authority.issue("one"), authority.issue("other"));
+    let pair = |key: &std::path::Path| {
+        format!(
+            "server = {{ tls_cert = '{}', tls_key = '{}' }}\n{TIER}",
+            one.cert.display(),
+            key.display()
+        )
+    };
+    check(&pair(&one.key)).success();
+    assert_shows(&check(&pair(&other.key)).failure(1), &["does not go with"]);
+    assert_shows(&check(&pair(&one.cert)).failure(1), &["no unencrypted PEM private key"]);
+    let junk = "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n";
+    let folder = Folder::with_policy(pair("junk.key".as_ref())).file("junk.key", junk);
+    assert_shows(&folder.run(&["check"]).failure(1), &["must be ECDSA, Ed25519, or RSA"]);
+    let authorities = format!("server.upstream_ca_file = '{}'\n{TIER}", one.key.display());
+    assert_shows(&check(&authorities).failure(1), &["holds no PEM certificate"]);
 }

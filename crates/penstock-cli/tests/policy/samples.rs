@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::Value;
-use testkit::{python, repository, run};
+use testkit::{Authority, python, repository, run};
 
 use crate::{Folder, assert_shows};
 
@@ -35,8 +35,15 @@ pub fn schema_keys() -> BTreeSet<String> {
 /// Beside each sample, a file lists what `check` must go on saying about it.
 #[test]
 fn every_sample_keeps_its_meaning() {
+    // Made afresh, so that the repository holds no private key.
+    let authority = Authority::create();
+    let server = authority.issue("localhost");
     for sample in samples() {
-        let shown = Folder::empty().run(&["check", "-c", sample.to_str().unwrap()]).success();
+        let folder = Folder::with_policy(fs::read(&sample).unwrap())
+            .file("certificate.pem", fs::read(sample.with_file_name("certificate.pem")).unwrap())
+            .file("server.pem", fs::read(&server.cert).unwrap())
+            .file("server.key", fs::read(&server.key).unwrap());
+        let shown = folder.run(&["check"]).success();
         let expected = fs::read_to_string(sample.with_extension("expected")).unwrap();
         assert_shows(&shown, &expected.lines().collect::<Vec<_>>());
     }

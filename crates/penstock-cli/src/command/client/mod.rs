@@ -78,7 +78,7 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Target {
-    /// An address, a CIDR, PART=VALUE such as header:x-api-key=abc, or id:HEX
+    /// An address, PART=VALUE such as header:x-api-key=abc, or id:HEX; for a ban or an override, also a CIDR
     key: String,
     /// The admin listener [default: the policy's admin.listen]
     #[arg(long, value_name = "URL")]
