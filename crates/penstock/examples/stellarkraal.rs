@@ -57,5 +57,7 @@ fn per_minute(name: &str, limit: u32) -> Tier {
 /// A handler sees the tiers of every layer around it.
 async fn standing(Extension(decision): Extension<Decision>) -> String {
     let tiers = decision.tiers().iter();
-    tiers.map(|tier| format!("{}: {} left\n", tier.name(), tier.remaining())).collect()
+    tiers
+        .filter_map(|tier| Some(format!("{}: {} left\n", tier.name(), tier.remaining()?)))
+        .collect()
 }

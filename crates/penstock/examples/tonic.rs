@@ -40,7 +40,7 @@ fn peer(request: &Parts) -> Option<std::net::IpAddr> {
 }
 
 /// gRPC clients read a plain 429 as `UNAVAILABLE`. The limit headers reach them as metadata.
-fn refusal(decision: &Decision) -> Response<Bytes> {
+fn refusal(_: &Parts, decision: &Decision) -> Response<Bytes> {
     let status = match decision.status() {
         StatusCode::TOO_MANY_REQUESTS => Status::resource_exhausted("too many requests"),
         StatusCode::FORBIDDEN => Status::permission_denied("this client may not call"),

@@ -10,11 +10,25 @@ pub enum Error {
     #[error(transparent)]
     Policy(#[from] PolicyError),
     /// The policy has no tier of this name, though the application uses one.
-    #[error("the policy has no tier named `{0}`, which the application attaches in code")]
-    UnknownTier(String),
-    /// The policy is valid but can't be enforced here. The text says why, and what to do.
-    #[error("{0}")]
-    Setup(String),
+    #[error("the policy has no tier named `{name}`, which the application attaches in code")]
+    #[non_exhaustive]
+    UnknownTier {
+        /// The name that the application asked for.
+        name: String,
+    },
+    /// The policy is valid but can't be enforced here.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Setup {
+        /// Why, and what to do.
+        message: String,
+    },
+}
+
+impl Error {
+    pub(crate) fn setup(message: impl fmt::Display) -> Self {
+        Self::Setup { message: message.to_string() }
+    }
 }
 
 /// Reads as `Display` does, since `main` and `unwrap` show errors through `Debug`.

@@ -40,7 +40,7 @@ impl Limiter {
         if !limiter.clock().is_virtual() {
             limiter
                 .keep_house()
-                .map_err(|error| Error::Setup(format!("can't start a thread: {error}")))?;
+                .map_err(|error| Error::setup(format!("can't start a thread: {error}")))?;
         }
         Ok(limiter)
     }

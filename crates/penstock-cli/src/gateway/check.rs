@@ -27,9 +27,9 @@ pub(super) struct Answer {
 struct Standing {
     name: String,
     limit: u32,
-    remaining: u32,
+    remaining: Option<u32>,
     /// Seconds until units next come back.
-    reset_in: u128,
+    reset_in: Option<u128>,
     refused: bool,
     shadow: bool,
 }
@@ -80,7 +80,7 @@ impl Standing {
             name: tier.name().to_owned(),
             limit: tier.limit(),
             remaining: tier.remaining(),
-            reset_in: tier.reset_after().as_millis().div_ceil(1000),
+            reset_in: tier.reset_after().map(|wait| wait.as_millis().div_ceil(1000)),
             refused: tier.is_refused(),
             shadow: tier.is_shadow(),
         }

@@ -1,7 +1,7 @@
 //! `POST /v1/check`.
 
 use serde_json::{Value, json};
-use testkit::{Penstock, Request, Response};
+use testkit::{Penstock, Request, Response, free_address};
 
 use crate::decision_service;
 
@@ -85,6 +85,23 @@ fn attrs_pick_the_key_and_the_plan() {
     assert_eq!(remaining(json!({ "user": "7", "plan": "pro" })), 998);
     assert_eq!(remaining(json!({ "user": null })), 99);
     assert_eq!(remaining(Value::Null), 98);
+}
+
+#[test]
+fn an_outage_gives_no_made_up_figures() {
+    for (on_error, status, figures) in [
+        ("allow", 200, json!([null, null])),
+        ("refuse", 503, json!([null, null])),
+        ("local", 200, json!([99, 3600])),
+    ] {
+        let store =
+            format!("store = {{ url = 'redis://{}', on_error = '{on_error}' }}", free_address());
+        let penstock = decision_service(&format!("{store}{POLICY}")).start();
+        let answer = answer(&penstock, &json!({ "method": "POST", "path": "/complete" }));
+        let tier = &answer["tiers"][0];
+        assert_eq!((&answer["status"], &tier["name"]), (&json!(status), &json!("tokens")));
+        assert_eq!(json!([tier["remaining"], tier["reset_in"]]), figures);
+    }
 }
 
 #[test]

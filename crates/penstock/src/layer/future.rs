@@ -54,8 +54,10 @@ impl<S: Service<Request<B>>, B> State<S, S::Future, B> {
     ) -> Self {
         let decision = &exchange.admission.decision;
         if !decision.is_allowed() {
-            let mut reply =
-                options.on_refusal.as_ref().map_or_else(|| decision.refusal(), |own| own(decision));
+            let mut reply = match &options.on_refusal {
+                Some(own) => own(&request.into_parts().0, decision),
+                None => decision.refusal(),
+            };
             if exchange.outer.is_some() {
                 reply.extensions_mut().insert(NotServed);
             }

@@ -23,7 +23,7 @@ use crate::limiter::{Allowance, Caller, Decision, Limiter, Scope};
 use crate::{Error, Tier};
 
 type Hook<T> = Option<Arc<dyn Fn(&Parts) -> T + Send + Sync>>;
-type RefusalHook = Arc<dyn Fn(&Decision) -> Response<Bytes> + Send + Sync>;
+type RefusalHook = Arc<dyn Fn(&Parts, &Decision) -> Response<Bytes> + Send + Sync>;
 
 /// Applies tiers to the requests of the service that it wraps.
 ///
@@ -73,9 +73,9 @@ impl LimitLayer {
     #[must_use]
     pub fn on_refusal<B: Into<Bytes>>(
         self,
-        reply: impl Fn(&Decision) -> Response<B> + Send + Sync + 'static,
+        reply: impl Fn(&Parts, &Decision) -> Response<B> + Send + Sync + 'static,
     ) -> Self {
-        let hook = move |decision: &Decision| reply(decision).map(Into::into);
+        let hook = move |head: &Parts, decision: &Decision| reply(head, decision).map(Into::into);
         Self(Options { on_refusal: Some(Arc::new(hook)), ..self.0 })
     }
 

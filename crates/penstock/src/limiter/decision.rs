@@ -204,19 +204,21 @@ impl TierDecision {
         &self.settings().name
     }
 
-    /// This client's limit, after plans and overrides.
+    /// This client's limit, after plans and overrides. While the store is down and the tier
+    /// counts locally, it is this node's share.
     pub fn limit(&self) -> u32 {
         self.outcome.limit
     }
 
-    /// The units that it has left.
-    pub fn remaining(&self) -> u32 {
-        self.outcome.remaining
+    /// The units that it has left, or `None` where an outage kept the tier from counting.
+    pub fn remaining(&self) -> Option<u32> {
+        has_figures(&self.outcome).then_some(self.outcome.remaining)
     }
 
-    /// How long until units next come back.
-    pub fn reset_after(&self) -> Duration {
-        Duration::from_millis(self.outcome.resets_at.saturating_sub(self.now))
+    /// How long until units next come back, or `None` where an outage kept the tier from counting.
+    pub fn reset_after(&self) -> Option<Duration> {
+        let wait = self.outcome.resets_at.saturating_sub(self.now);
+        has_figures(&self.outcome).then(|| Duration::from_millis(wait))
     }
 
     /// Whether this tier had no room for the request. A shadow tier lets it pass all the same.

@@ -10,7 +10,7 @@ use super::tokens::Tokens;
 use super::{Inner, Limiter, Live};
 use crate::Error;
 use crate::metrics::Metrics;
-use crate::policy::{Policy, Tier, TierSettings};
+use crate::policy::{Policy, StoreSettings, Tier, TierSettings};
 use crate::store::MemoryStore;
 use crate::time::Clock;
 
@@ -43,12 +43,12 @@ impl Setup {
         for tier in &self.defined {
             if tiers.iter().any(|other| other.name == tier.name) {
                 let name = &tier.name;
-                return Err(Error::Setup(format!("two tiers are named `{name}`; rename one")));
+                return Err(Error::setup(format!("two tiers are named `{name}`; rename one")));
             }
             tiers.push(tier.clone());
         }
         if let Some(tier) = tiers.iter().find(|t| self.host == Host::Application && reads_body(t)) {
-            return Err(Error::Setup(format!(
+            return Err(Error::setup(format!(
                 "tier `{}` reads a `body:` part, which only the proxy can. In an application, use \
                  `attr:NAME` and put the value in the request's `penstock::Attrs`",
                 tier.name
@@ -56,7 +56,8 @@ impl Setup {
         }
         let mut rules = Rules::new(policy, tokens, memory, metrics);
         for name in &self.attached {
-            let tier = rules.tier_named(name).ok_or_else(|| Error::UnknownTier(name.clone()))?;
+            let tier =
+                rules.tier_named(name).ok_or_else(|| Error::UnknownTier { name: name.clone() })?;
             rules.attached.push(Arc::clone(tier));
         }
         Ok(rules)
@@ -68,14 +69,14 @@ impl Limiter {
     pub(crate) async fn build(policy: Policy, clock: Clock, host: Host) -> Result<Self, Error> {
         let store = policy.settings.store.clone();
         let memory = Arc::new(MemoryStore::new(store.max_keys, clock.clone()));
-        let tokens = Tokens::new(policy.settings.jwt.as_ref(), &clock).map_err(Error::Setup)?;
+        let tokens = Tokens::new(policy.settings.jwt.as_ref(), &clock).map_err(Error::setup)?;
         let (metrics, defined, attached) = (Metrics::new(), Vec::new(), Vec::new());
         let setup = Setup { host, policy, defined, attached };
         let rules = Arc::new(setup.compile(tokens, &memory, &metrics)?);
         #[cfg(not(feature = "redis"))]
         if store.url.is_some() {
             let hint = "`store.url` names Redis: turn on the `redis` feature of `penstock`";
-            return Err(Error::Setup(hint.to_owned()));
+            return Err(Error::setup(hint));
         }
         log_warnings(&setup.policy);
         Ok(Self(Arc::new(Inner {
@@ -84,7 +85,7 @@ impl Limiter {
                 Some(_) => Some(
                     crate::store::SharedStore::connect(&store, Arc::clone(&memory), clock.clone())
                         .await
-                        .map_err(|error| Error::Setup(error.to_string()))?,
+                        .map_err(Error::setup)?,
                 ),
                 None => None,
             },
@@ -101,7 +102,8 @@ impl Limiter {
     /// Enforces `policy` from now on, in every layer made from this limiter.
     ///
     /// A tier keeps its counts unless its `algorithm`, `window` or `key` changed. The connection
-    /// to the store stays as it is, so changing `[store]` takes a new limiter.
+    /// to the store stays as it is, so a change to `[store]`, other than `on_error`, takes a new
+    /// limiter.
     ///
     /// # Errors
     ///
@@ -114,8 +116,10 @@ impl Limiter {
             setup.host
         })?;
         log_warnings(&policy);
+        let on_error = before.settings.store.on_error;
+        let connection = StoreSettings { on_error, ..policy.settings.store.clone() };
         // The binary names what needs a restart itself.
-        if host == Host::Application && policy.settings.store != before.settings.store {
+        if host == Host::Application && connection != before.settings.store {
             tracing::warn!("[store] changed, which takes a new limiter; the old store stays");
         }
         for tier in &policy.settings.tiers {
@@ -161,7 +165,7 @@ impl Limiter {
         let (live, jwt) = (self.0.live.load_full(), &setup.policy.settings.jwt);
         let tokens = match *jwt == current.policy.settings.jwt {
             true => live.rules.tokens.clone(),
-            false => Tokens::new(jwt.as_ref(), &self.0.clock).map_err(Error::Setup)?,
+            false => Tokens::new(jwt.as_ref(), &self.0.clock).map_err(Error::setup)?,
         };
         let rules = Arc::new(setup.compile(tokens, &self.0.memory, &self.0.metrics)?);
         self.swap(Live { rules, controls: Arc::clone(&live.controls) });

@@ -57,7 +57,13 @@ async fn a_tier_inside_the_auth_middleware_counts_its_users() {
     }
     let show = async |Extension(decision): Extension<Decision>| {
         let tier = decision.tightest().unwrap();
-        format!("{} {} {}/{}", decision.client(), tier.name(), tier.remaining(), tier.limit())
+        format!(
+            "{} {} {}/{}",
+            decision.client(),
+            tier.name(),
+            tier.remaining().unwrap(),
+            tier.limit()
+        )
     };
     let app = App::routed(POLICY, |limiter| {
         let inside = Router::new().route("/", get(show)).layer(limiter.tier("user").unwrap());
@@ -98,9 +104,9 @@ async fn a_tier_defined_in_code_counts_per_handler_and_outlives_reloads() {
 
     let without_clips = POLICY.replace(r#""clips""#, r#""other""#).parse().unwrap();
     assert!(
-        matches!(app.limiter.reload(without_clips), Err(Error::UnknownTier(n)) if n == "clips")
+        matches!(app.limiter.reload(without_clips), Err(Error::UnknownTier { name, .. }) if name == "clips")
     );
-    assert!(matches!(app.limiter.tier("nope"), Err(Error::UnknownTier(_))));
+    assert!(matches!(app.limiter.tier("nope"), Err(Error::UnknownTier { .. })));
     assert!(app.limiter.define(tier()).is_ok());
     assert!(app.limiter.define(Tier::new("global", 1, Duration::from_secs(1))).is_err());
 }
@@ -108,18 +114,19 @@ async fn a_tier_defined_in_code_counts_per_handler_and_outlives_reloads() {
 #[tokio::test]
 async fn the_application_skips_requests_and_writes_its_own_refusal() {
     let app = App::routed(POLICY, |limiter| {
-        let layer =
-            limiter.layer().skip_if(|head| head.uri.path() == "/skip").on_refusal(|decision| {
-                let body = format!("wait {:?}", decision.retry_after().unwrap());
+        let layer = limiter.layer().skip_if(|head| head.uri.path() == "/skip").on_refusal(
+            |head, decision| {
+                let body = format!("{}: wait {:?}", head.uri, decision.retry_after().unwrap());
                 Response::builder().status(decision.status()).body(body).unwrap()
-            });
+            },
+        );
         Router::new().fallback(handler).layer(layer)
     })
     .await;
     assert_eq!((app.passes("GET /skip", 9).await, app.passes("GET /", 9).await), (9, 6));
     let response = app.send("GET /").await;
     assert_eq!(header(&response, "retry-after"), "60");
-    assert_eq!(text(response).await, "wait 60s");
+    assert_eq!(text(response).await, "/: wait 60s");
 }
 
 #[tokio::test]

@@ -137,8 +137,8 @@ impl<'a> Trials<'a> {
             TierSettings { algorithm, limit: limit.into(), burst: None, ..self.written().clone() };
         replay(self.scope, self.recording, self.tier, probe, |key, counter| {
             if counter.limit() == limit {
-                let used =
-                    if counter.is_refused() { u32::MAX } else { limit - counter.remaining() };
+                let left = counter.remaining().filter(|_| !counter.is_refused());
+                let used = left.map_or(u32::MAX, |left| limit - left);
                 let peak = peaks.entry(key).or_default();
                 *peak = used.max(*peak);
             }
