@@ -12,12 +12,13 @@ use crate::rounds::{Effort, alternate};
 use crate::workload::address;
 
 const LINES_A_SECOND: u32 = 200;
+/// `#` stands for an id, so that few requests are alike.
 const REQUESTS: [&str; 5] = [
-    "GET /clips?page=2",
-    "GET /clips/81",
-    "GET /users/7/videos",
+    "GET /clips?page=#",
+    "GET /clips/#",
+    "GET /users/#/videos",
     "POST /auth/login",
-    "POST /clips/81/mint",
+    "POST /clips/#/mint",
 ];
 
 pub fn lines(effort: Effort) -> Vec<Figure> {
@@ -39,7 +40,7 @@ pub fn lines(effort: Effort) -> Vec<Figure> {
         assert_eq!(report["requests"], lines);
         [took.as_secs_f64() * 1e9 / f64::from(lines)]
     };
-    let [times] = alternate(effort.few_rounds(), vec![("Penstock", Box::new(replay))]);
+    let [times] = alternate(effort.rounds, vec![("Penstock", Box::new(replay))]);
     // A million lines a second.
     vec![Figure::new("A replayed log line", " ns", times, Target::AtMost(1000.0))]
 }
@@ -52,7 +53,8 @@ fn write_log(path: &Path, lines: u32) {
         let client = address(if line % 10 == 0 { 1 } else { random.u32(2..50_000) });
         let second = line / LINES_A_SECOND;
         let time = format!("{:02}:{:02}:{:02}", second / 3600, second / 60 % 60, second % 60);
-        let request = random.choice(REQUESTS).unwrap();
+        let request =
+            random.choice(REQUESTS).unwrap().replace('#', &random.u32(..100_000).to_string());
         let agent = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
         writeln!(
             log,
