@@ -26,7 +26,7 @@ use self::player::Player;
 pub use self::report::Report;
 use self::scope::{Scope, Survey};
 use self::suggest::Recording;
-use self::tally::Tally;
+use self::tally::{Tally, Timeline};
 
 const NO_ROOM: &str = "can't use a temporary file; set TMPDIR to a folder with room";
 
@@ -47,7 +47,9 @@ pub fn replay(
     progress::show_end(&progress);
 
     let scope = Scope::new(policy, &survey);
-    let (mut player, mut tally) = (Player::new(&scope.settings, &scope.extras), Tally::new(&scope));
+    let starts: Vec<_> = sources.iter().filter_map(|source| source.median).collect();
+    let mut tally = Tally::new(&scope, Timeline::new(&starts));
+    let mut player = Player::new(&scope.settings, &scope.extras);
     let mut recording =
         suggests.then(|| Recording::new(policy.tiers.len())).transpose().context(NO_ROOM)?;
     let skipped = order::merge(sources, &mut Parser::new(&scope.extras, fields), |lane, entry| {

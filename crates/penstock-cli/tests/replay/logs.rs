@@ -96,13 +96,49 @@ fn an_older_log_appended_to_a_newer_one_is_no_burst() {
     assert!(report["notes"][0].as_str().unwrap().contains("out of order"));
 }
 
+const FAR_AHEAD: i64 = 2_000_000_000;
+
 #[test]
-fn one_wild_date_does_not_disturb_the_rest() {
-    for (place, second) in [(0, 2_000_000_000), (100, 2_000_000_000), (100, -1_000_000_000)] {
-        let mut lines = traffic();
-        lines.insert(place, get("203.0.113.1", second));
-        assert_eq!(totals(&replay(THREE_A_MINUTE, lines.concat())), [361, 0, 180, 2, 2]);
+fn wild_dates_disturb_neither_the_counts_nor_the_timeline() {
+    let clean = replay(THREE_A_MINUTE, traffic().concat());
+    for (place, second) in
+        [(0, FAR_AHEAD), (100, FAR_AHEAD), (0, -1_000_000_000), (100, -1_000_000_000)]
+    {
+        for count in [1, 2, 30] {
+            // Two nodes' logs of the same half hour.
+            let half = |half| traffic().into_iter().skip(half).step_by(3);
+            let mut damaged: Vec<_> = half(0).collect();
+            damaged
+                .splice(place..place, (0..count).map(|nth| get("203.0.113.1", second + nth * 400)));
+            let sound: String = half(1).zip(half(2)).map(|(one, next)| one + &next).collect();
+            let desk = Desk::new(THREE_A_MINUTE).with("a", damaged.concat()).with("b", sound);
+            let report = desk.report("a b");
+            assert_eq!(totals(&report), [360 + count as u64, 0, 180, 2, 2]);
+            for field in ["from", "to", "timeline"] {
+                assert_eq!(report[field], clean[field], "{field}, {count} at {second}");
+            }
+            assert!(report["notes"].to_string().contains(&format!("timeline leave out: {count}.")));
+        }
     }
+}
+
+#[test]
+fn a_tier_that_refuses_only_at_wild_dates_still_names_its_clients() {
+    let calm: String = (0..20).map(|minute| get("::1", minute * 60)).collect();
+    let desk =
+        Desk::new(THREE_A_MINUTE).with("log", calm + &get("203.0.113.9", FAR_AHEAD).repeat(4));
+    let table = desk.run("replay log").success();
+    assert!(table.contains("only outside the period") && table.contains("203.0.113.9"), "{table}");
+}
+
+#[test]
+fn logs_with_long_silences_are_merged_and_shown_whole() {
+    // Every hour for two weeks, each node sees two requests in one second.
+    let log: String = (0..336).map(|hour| get("::1", hour * 3600).repeat(2)).collect();
+    let report = Desk::new(THREE_A_MINUTE).with("a", &log).with("b", &log).report("a b");
+    assert_eq!((totals(&report), &report["notes"]), ([1344, 0, 336, 1, 1], &json!([])));
+    let steps = report["timeline"].as_array().unwrap().iter();
+    assert_eq!(steps.map(|step| step["requests"].as_u64().unwrap()).sum::<u64>(), 1344);
 }
 
 #[test]

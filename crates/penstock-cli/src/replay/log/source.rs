@@ -31,12 +31,14 @@ type Input = Box<dyn Read>;
 
 pub struct Source {
     pub name: String,
+    /// Among the times of its first lines.
+    pub earliest: Millis,
+    /// Among the same. Wild dates can't sway it.
+    pub median: Option<Millis>,
     path: PathBuf,
     /// A file is open only while it is read, so any number may be given.
     lines: Option<Lines<Input>>,
     progress: ProgressBar,
-    /// The times of the last two usable lines.
-    recent: [Millis; 2],
     used: bool,
     first_skipped: Option<SkippedLine>,
 }
@@ -84,28 +86,25 @@ impl Source {
         let raw = if file_size.is_some() { raw } else { Box::new(progress.wrap_read(raw)) };
         let (head, input) =
             unzipped(raw).and_then(|input| peek(input, SAMPLE_SIZE)).with_context(failure)?;
-        let (mut head, mut first) = (Lines::new(head.as_slice()), None);
+        let (mut head, mut times) = (Lines::new(head.as_slice()), Vec::new());
         while let Some(line) = head.next()? {
             if let Ok(entry) = parser.parse(line.text) {
-                first = Some(entry.time.min(first.unwrap_or(Millis::MAX)));
+                times.push(entry.time);
                 sample(&entry);
             }
         }
+        times.sort_unstable();
         Ok(Self {
             name,
+            earliest: times.first().copied().unwrap_or(0),
+            median: times.get(times.len() / 2).copied(),
             path: path.to_owned(),
             // A pipe can't be opened a second time.
             lines: file_size.is_none().then(|| Lines::new(input)),
             progress: progress.clone(),
-            recent: [first.unwrap_or(0); 2],
             used: false,
             first_skipped: None,
         })
-    }
-
-    /// How far the log has come. One line with a wild date does not move it.
-    pub fn front(&self) -> Millis {
-        self.recent[0].min(self.recent[1])
     }
 
     /// Hands the next usable line to `take`. `None` at the end.
@@ -132,7 +131,7 @@ impl Source {
             let skip =
                 match if line.too_long { Err(Skip::TooLong) } else { parser.parse(line.text) } {
                     Ok(entry) => {
-                        (self.recent, self.used) = ([self.recent[1], entry.time], true);
+                        self.used = true;
                         return Ok(Some(take(&entry)));
                     }
                     Err(Skip::OtherMessage) => {

@@ -4,6 +4,7 @@
 //! appended to a newer one would then be one huge burst. It goes to a further *lane*, which is
 //! ordered in the same way and replayed on a clock and counters of its own.
 
+mod front;
 mod reorder;
 mod shelf;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use penstock::internal::Millis;
 
 use super::entry::Entry;
 use super::log::{Parser, Skipped, Source};
+use front::Front;
 use reorder::{Lane, Reorder};
 
 /// How far a line may lag behind the lines before it.
@@ -32,24 +34,22 @@ pub fn merge(
 ) -> Result<Skipped> {
     // Ties must not depend on the order of the arguments.
     sources.sort_by(|one, other| one.name.cmp(&other.name));
-    let mut fronts: BinaryHeap<_> =
-        sources.iter().map(Source::front).zip(0..).map(Reverse).collect();
+    let mut fronts: Vec<_> = sources.iter().map(|source| Front::at(source.earliest)).collect();
+    let mut turns: BinaryHeap<_> = fronts.iter().map(Front::time).zip(0..).map(Reverse).collect();
     let (mut reorder, mut lanes, mut skipped) =
         (Reorder::default(), Vec::new(), Skipped::default());
 
-    while let Some(mut hindmost) = fronts.peek_mut() {
-        let Reverse((front, index)) = *hindmost;
-        let source: &mut Source = &mut sources[index];
-        let Some(lane) =
-            source.next(parser, &mut skipped, |entry| hold(entry, &mut lanes, &mut reorder))?
-        else {
+    while let Some(mut hindmost) = turns.peek_mut() {
+        let Reverse((front, index)): Reverse<(Millis, usize)> = *hindmost;
+        let take_in = |entry: &Entry<'_>| (entry.time, hold(entry, &mut lanes, &mut reorder));
+        let Some((time, lane)) = sources[index].next(parser, &mut skipped, take_in)? else {
             PeekMut::pop(hindmost);
             continue;
         };
-        let lane = lane?;
-        let settled = front.min(source.front()).saturating_sub(DISORDER);
+        let (lane, settled) = (lane?, front.min(time).saturating_sub(DISORDER));
         reorder.release(&mut lanes[lane], settled, |entry| take(lane, entry))?;
-        *hindmost = Reverse((source.front(), index));
+        fronts[index].observe(time);
+        *hindmost = Reverse((fronts[index].time(), index));
     }
     for (index, lane) in lanes.iter_mut().enumerate() {
         reorder.release(lane, Millis::MAX, |entry| take(index, entry))?;

@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-pub const BLOCK_SIZE: usize = 16 << 10;
+pub const BLOCK_SIZE: usize = 8 << 10;
 
 /// Where a block lies.
 #[derive(Clone, Copy)]

@@ -98,11 +98,11 @@ impl Report {
         skipped: Skipped,
         mut tally: Tally<'_>,
     ) -> Self {
-        let (from, to) = (Time(tally.timeline.first), Time(tally.timeline.last));
-        let steps = std::mem::take(&mut tally.timeline).finish();
-        let notes = notes(scope, &skipped, &tally, steps.strays);
+        let notes = notes(scope, &skipped, &tally);
+        let (from, to, step) =
+            (Time(tally.timeline.first), Time(tally.timeline.last), tally.timeline.step);
         let clients = tally.clients();
-        let timeline = steps.slots.into_iter().map(|(start, slot)| Step {
+        let timeline = tally.timeline.into_slots().map(|(start, slot)| Step {
             time: Time(start),
             requests: slot.requests,
             refused: slot.refused,
@@ -128,7 +128,7 @@ impl Report {
             tiers: tiers
                 .map(|((tier, obstacle), tally)| TierReport::new(tier, obstacle.as_deref(), tally))
                 .collect(),
-            step_seconds: steps.length / 1000,
+            step_seconds: step / 1000,
             timeline: timeline.collect(),
             skipped_reasons: skipped
                 .by_reason
@@ -211,13 +211,16 @@ fn top<T, K: Ord>(
 }
 
 /// What a reader must know to trust the figures.
-fn notes(scope: &Scope, skipped: &Skipped, tally: &Tally<'_>, strays: u64) -> Vec<String> {
+fn notes(scope: &Scope, skipped: &Skipped, tally: &Tally<'_>) -> Vec<String> {
     let counted = [
         (
             tally.late,
             "Lines more than five minutes out of order, which were counted apart from the rest",
         ),
-        (strays, "Requests dated far from all others, which the timeline leaves out"),
+        (
+            tally.timeline.strays.requests,
+            "Requests dated years from the rest, which the period and the timeline leave out",
+        ),
         (tally.exempt, "Exempt requests"),
         (
             tally.rejected,

@@ -40,14 +40,16 @@ impl Report {
     }
 
     fn write_sufferers(&self, out: &mut impl Write, tier: &TierReport) -> io::Result<()> {
-        let Some((time, refused)) = self.worst_step(tier) else { return Ok(()) };
-        writeln!(
-            out,
-            "\n{} refuses most in the {} from {time}: {}",
-            tier.name,
-            self.step(),
-            counted(refused, "request")
-        )?;
+        match self.worst_step(tier) {
+            Some((time, refused)) => {
+                let (step, refused) = (self.step(), counted(refused, "request"));
+                writeln!(out, "\n{} refuses most in the {step} from {time}: {refused}", tier.name)?;
+            }
+            None if tier.refused > 0 => {
+                writeln!(out, "\n{} refuses only outside the period", tier.name)?
+            }
+            None => return Ok(()),
+        }
         let clients = tier.top_clients.iter().take(SHOWN).map(|client| {
             let [first, last] =
                 [client.first_refused, client.last_refused].map(|time| time.to_string());

@@ -52,7 +52,7 @@ pub struct RefusedKey {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(scope: &'a Scope) -> Self {
+    pub fn new(scope: &'a Scope, timeline: Timeline) -> Self {
         let tiers = scope.settings.tiers.iter().map(|_| TierTally::default()).collect();
         Self {
             scope,
@@ -65,7 +65,7 @@ impl<'a> Tally<'a> {
             other_clients: KeyCounts::default(),
             clients_refused: HashSet::new(),
             tiers,
-            timeline: Timeline::default(),
+            timeline,
         }
     }
 

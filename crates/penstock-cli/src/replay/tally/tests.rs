@@ -1,7 +1,7 @@
 use std::net::Ipv4Addr;
 
 use super::routes::{MOST_ROUTES, Routes};
-use super::timeline::{MOST_STEPS, Steps, Timeline};
+use super::timeline::{MOST_STEPS, Timeline};
 use crate::replay::entry::{Entry, Live, Values};
 
 fn refuse(routes: &mut Routes, target: &str) {
@@ -45,11 +45,11 @@ fn the_timeline_keeps_each_request_in_its_step_as_the_steps_widen() {
     for span in [1, 100_000, 86_400_000, 1_000 * 86_400_000] {
         let times: Vec<u64> =
             (1..=1000).map(|nth| 1_772_366_400_123 + random.u64(..=span * nth / 1000)).collect();
-        let mut timeline = Timeline::default();
+        let mut timeline = Timeline::new(&[]);
         times.iter().for_each(|&time| timeline.slot(time).refuse_in(3, 1));
-        let Steps { length: step, slots, .. } = timeline.finish();
-        let counts: Vec<_> = slots
-            .into_iter()
+        let step = timeline.step;
+        let counts: Vec<_> = timeline
+            .into_slots()
             .map(|(start, slot)| (start, slot.by_tier.values().sum::<u64>()))
             .collect();
         assert!(counts.len() as u64 <= MOST_STEPS + 1);
@@ -61,25 +61,6 @@ fn the_timeline_keeps_each_request_in_its_step_as_the_steps_widen() {
             );
         }
     }
-}
-
-/// The step in seconds, the requests shown and the strays.
-fn timeline_of(seconds: impl IntoIterator<Item = u64>) -> (u64, u64, u64) {
-    let mut timeline = Timeline::default();
-    seconds.into_iter().for_each(|second| timeline.slot(second * 1000).requests += 1);
-    let steps = timeline.finish();
-    (steps.length / 1000, steps.slots.iter().map(|(_, slot)| slot.requests).sum(), steps.strays)
-}
-
-#[test]
-fn a_few_wild_dates_do_not_stretch_the_timeline() {
-    let (noon, day) = (1_772_366_400, 86_400);
-    let hour = || noon..noon + 3600;
-    assert_eq!(timeline_of(hour()), (30, 3600, 0));
-    assert_eq!(timeline_of([0].into_iter().chain(hour()).chain([4 * noon])), (30, 3600, 2));
-    // A quiet morning is no stray, and neither is a second log from another month.
-    assert_eq!(timeline_of([noon - day / 2].into_iter().chain(hour())), (600, 3601, 0));
-    assert_eq!(timeline_of(hour().chain((0..100).map(|_| noon + 60 * day))), (day, 3700, 0));
 }
 
 #[test]
