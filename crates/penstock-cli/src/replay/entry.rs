@@ -37,7 +37,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Numbers go in whole words, which take the fewest steps to write and to read.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>) {
         let address = match self.address {
             IpAddr::V4(address) => u128::from(address.to_bits()),

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use ascii::AsciiStr;
 use bytes::BytesMut;
 use futures_util::FutureExt;
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use penstock::internal::{self, Admission, Clock, Count, Incoming, Millis, Peer, Settings};
-use penstock::{Attrs, Decision, Limiter};
+use penstock::internal::{
+    Admission, Clock, Count, Incoming, Millis, Peer, Settings, SoleLimiter, policy_of,
+};
+use penstock::{Attrs, Decision};
 
 use super::entry::Entry;
 use super::log::Extra;
@@ -32,7 +35,7 @@ pub struct Player<'a> {
 
 /// One limiter and its clock.
 struct Lane {
-    limiter: Limiter,
+    limiter: SoleLimiter,
     clock: Clock,
     requests: u64,
     next_sweep: u64,
@@ -65,7 +68,12 @@ impl<'a> Player<'a> {
         while self.lanes.len() <= lane {
             self.lanes.push(Lane::new(self.settings)?);
         }
-        let method = Method::from_bytes(entry.method)?;
+        // `from_bytes` is slow enough to show.
+        let method = match entry.method {
+            b"GET" => Method::GET,
+            b"POST" => Method::POST,
+            other => Method::from_bytes(other)?,
+        };
         let is_bare =
             entry.extras.0.is_empty() && !entry.live.was_refused && method != Method::OPTIONS;
         let host = if is_bare && self.is_bare { None } else { self.read_extras(&method, entry) };
@@ -73,13 +81,14 @@ impl<'a> Player<'a> {
         let is_forwarded = !is_bare && self.headers.contains_key(FORWARDED_FOR);
         let peer =
             if is_forwarded { Peer::Socket(entry.address) } else { Peer::Client(entry.address) };
-        let mut request =
-            Incoming::new(&method, str::from_utf8(entry.target)?, &self.headers, peer);
+        // On text this short, the check for UTF-8 takes four times the steps.
+        let target = AsciiStr::from_ascii(entry.target)?.as_str();
+        let mut request = Incoming::new(&method, target, &self.headers, peer);
         (request.host, request.attrs) = (host.or(request.host), Some(&self.attrs));
 
         let lane = &mut self.lanes[lane];
         lane.advance_to(entry.time);
-        let admission = internal::try_decide(&lane.limiter, &request).context(WOULD_WAIT)?;
+        let admission = lane.limiter.decide(&request).context(WOULD_WAIT)?;
         let seen = watch(&admission);
         let status = entry.status.and_then(|status| StatusCode::from_u16(status).ok());
         // A request whose client left stays charged.
@@ -89,7 +98,7 @@ impl<'a> Player<'a> {
                 let answered = entry.time + Millis::from(entry.live.duration);
                 lane.unanswered.insert((answered, lane.requests), (admission, status));
             }
-            None => {}
+            None => lane.limiter.abandon(admission),
         }
         Ok(seen)
     }
@@ -137,11 +146,12 @@ impl<'a> Player<'a> {
 impl Lane {
     fn new(settings: &Settings) -> Result<Self> {
         let clock = Clock::starting_at(0);
-        let starting = internal::limiter_on(internal::policy_of(settings.clone()), clock.clone());
+        let starting = SoleLimiter::start(policy_of(settings.clone()), clock.clone());
         let limiter = starting.now_or_never().context(WOULD_WAIT)??;
         Ok(Self { limiter, clock, requests: 0, next_sweep: 0, unanswered: BTreeMap::new() })
     }
 
+    #[inline]
     fn advance_to(&mut self, time: Millis) {
         while let Some(next) = self.unanswered.first_entry().filter(|next| next.key().0 <= time) {
             let ((answered, _), (admission, status)) = next.remove_entry();
@@ -153,9 +163,8 @@ impl Lane {
         }
         self.requests += 1;
         if self.requests >= self.next_sweep {
-            internal::sweep_at_once(&self.limiter);
             // Often enough that the tables stay in the CPU's cache, and at a cost that keys can't raise.
-            let keys = internal::Operator(&self.limiter).store_stats().keys as u64;
+            let keys = self.limiter.sweep() as u64;
             self.next_sweep = self.requests + FEWEST_REQUESTS_BETWEEN_SWEEPS.max(keys / 4);
         }
     }

@@ -37,11 +37,6 @@ pub fn sweep(limiter: &Limiter) {
     limiter.sweep();
 }
 
-/// [`sweep`] for a limiter that no other thread is using, without the rests that spare those.
-pub fn sweep_at_once(limiter: &Limiter) {
-    limiter.sweep_memory(|| ());
-}
-
 /// Waits briefly until Redis has heard of every refund and freed slot.
 #[cfg(feature = "redis")]
 pub async fn flush(limiter: &Limiter) {
@@ -76,7 +71,7 @@ pub async fn decide(limiter: &Limiter, request: &Incoming<'_>) -> Admission {
 
 /// [`decide`], unless it would have to wait for Redis or a JWKS.
 pub fn try_decide(limiter: &Limiter, request: &Incoming<'_>) -> Option<Admission> {
-    limiter.try_decide(request, Stack::ALONE)
+    limiter.try_decide(request, Stack::ALONE, None)
 }
 
 pub fn explain(limiter: &Limiter, request: &Incoming<'_>) -> Explanation {

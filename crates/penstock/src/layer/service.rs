@@ -50,7 +50,7 @@ where
         let Some(peer) = peer else { return State::replying(missing_peer()).into() };
         let streams_body = !body.is_end_stream();
         let incoming = options.incoming(&head, peer, streams_body);
-        if let Some(admission) = options.limiter.try_decide(&incoming, options.stack(&head)) {
+        if let Some(admission) = options.limiter.try_decide(&incoming, options.stack(&head), None) {
             let exchange = Exchange::new(admission, &head, started, options);
             return State::decided(
                 exchange,

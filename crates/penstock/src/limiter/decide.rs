@@ -70,11 +70,19 @@ pub(super) struct Screening {
 
 impl Limiter {
     /// Decides at once, unless that takes Redis or a JWKS fetch. Then nothing was charged.
-    pub(crate) fn try_decide(&self, request: &Incoming<'_>, stack: Stack<'_>) -> Option<Admission> {
+    /// A `spare` lends its room, and its policy too, so it must be newer than any reload.
+    #[inline(always)]
+    pub(crate) fn try_decide(
+        &self,
+        request: &Incoming<'_>,
+        stack: Stack<'_>,
+        spare: Option<Decision>,
+    ) -> Option<Admission> {
         if self.is_shared() {
             return None;
         }
-        let mut record = self.blank_record();
+        let spare = spare.and_then(|spare| triomphe::Arc::try_unique(spare.0).ok());
+        let mut record = spare.unwrap_or_else(|| self.blank_record());
         if self.screen(&mut record, request, stack, false).needs_keys {
             return None;
         }

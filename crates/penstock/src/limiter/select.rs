@@ -13,7 +13,7 @@ use super::tier::{Holder, LiveTier};
 use crate::client::{BadPart, Incoming, Key, KeyId, Values};
 use crate::controls::Controls;
 use crate::policy::{Algorithm, Limit, OnMissingKey};
-use crate::route::{RoutePattern, bare_host, other_readings};
+use crate::route::{RoutePattern, bare_host, is_plain, other_readings};
 use crate::store::PerTier;
 use crate::time::Clock;
 
@@ -92,14 +92,11 @@ impl<'a> Selection<'a> {
     /// Claims each distinct counter that any reading of the path, under any of the request's
     /// host names, selects.
     pub(super) fn run(&mut self, among: Among<'a>) -> Result<(), BadPart> {
-        let request = self.values.request;
-        let others = other_readings(request.path).map_err(|_| BadPart {
-            status: StatusCode::URI_TOO_LONG,
-            reason: "the path is too long for one that can be read in so many ways".to_owned(),
-        })?;
-        self.read(among, request.path)?;
-        for reading in &others {
-            self.read(among, reading)?;
+        let path = self.values.request.path;
+        if is_plain(path) {
+            self.read(among, path)?
+        } else {
+            self.read_every_way(among, path)?
         }
         if self.claims.len() > 1 {
             self.claims.sort_by_key(TierDecision::index);
@@ -107,44 +104,73 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
+    #[cold]
+    fn read_every_way(&mut self, among: Among<'a>, path: &str) -> Result<(), BadPart> {
+        let others = other_readings(path).map_err(|_| BadPart {
+            status: StatusCode::URI_TOO_LONG,
+            reason: "the path is too long for one that can be read in so many ways".to_owned(),
+        })?;
+        self.read(among, path)?;
+        others.iter().try_for_each(|reading| self.read(among, reading))
+    }
+
     fn read(&mut self, among: Among<'a>, path: &str) -> Result<(), BadPart> {
         let mut matches = SmallVec::<[Match<'a>; 8]>::new();
         self.rules.trie.find(self.values.request.method, path, |found| matches.push(found));
+        let mut is_exempt = false;
         for (_, rule) in &matches {
+            is_exempt |= rule.role == Role::Exempt;
             if self.label.is_none_or(|label| rule.specificity > label.specificity) {
                 self.label = Some(rule);
             }
         }
-        if matches.iter().any(|(_, rule)| rule.role == Role::Exempt) {
+        if is_exempt {
             return Ok(());
         }
         self.is_exempt_route = false;
         let reading = Reading { path, host: "", matches: &matches };
-        if !self.rules.reads_host {
-            return self.select(among, &reading);
+        match self.rules.reads_host {
+            true => self.select_under_each_host(among, &reading),
+            false => self.select(among, &reading),
         }
-        let hosts = hosts(self.values.request)?;
-        hosts.iter().try_for_each(|host| self.select(among, &Reading { host, ..reading }))
     }
 
-    #[inline]
+    #[inline(never)]
+    fn select_under_each_host(
+        &mut self,
+        among: Among<'a>,
+        reading: &Reading<'_>,
+    ) -> Result<(), BadPart> {
+        let hosts = hosts(self.values.request)?;
+        hosts.iter().try_for_each(|host| self.select(among, &Reading { host, ..*reading }))
+    }
+
+    #[inline(always)]
     fn select(&mut self, among: Among<'a>, reading: &Reading<'_>) -> Result<(), BadPart> {
         if let Among::Only(tier) = among {
             return self.consider(tier, reading).map(drop);
         }
         let rules = self.rules;
-        let routed = reading.matches.iter().filter_map(|(_, rule)| match rule.role {
-            Role::Route { tier, .. } if !rules.tiers[tier].settings().manual => Some(tier),
-            _ => None,
-        });
-        let candidates = routed.chain(rules.everywhere.iter().copied()).map(|i| &rules.tiers[i]);
-        let mut displaced_by = None;
-        for tier in candidates.clone().filter(|tier| !tier.settings().fallback) {
-            if self.consider(tier, reading)? && tier.settings().displaces_fallback() {
+        let mut candidates = SmallVec::<[&Arc<LiveTier>; 8]>::new();
+        for (_, rule) in reading.matches {
+            if let Role::Route { tier, .. } = rule.role
+                && !rules.tiers[tier].settings().manual
+            {
+                candidates.push(&rules.tiers[tier]);
+            }
+        }
+        for &tier in &rules.everywhere {
+            candidates.push(&rules.tiers[tier]);
+        }
+        let (candidates, mut displaced_by) = (candidates.as_slice(), None);
+        for tier in candidates {
+            let settings = tier.settings();
+            if !settings.fallback && self.consider(tier, reading)? && settings.displaces_fallback()
+            {
                 displaced_by.get_or_insert(tier.index);
             }
         }
-        for tier in candidates.filter(|tier| tier.settings().fallback) {
+        for tier in candidates.iter().filter(|tier| tier.settings().fallback) {
             match displaced_by {
                 Some(other) => self.pass_over(tier, PassedOver::Displaced(other)),
                 None => self.consider(tier, reading)?,

@@ -29,8 +29,8 @@ pub fn other_readings(path: &str) -> Result<Vec<String>, TooAmbiguous> {
     if is_plain(path) { Ok(Vec::new()) } else { respell(path) }
 }
 
-#[inline]
-fn is_plain(path: &str) -> bool {
+#[inline(always)]
+pub(crate) fn is_plain(path: &str) -> bool {
     !any_byte(path, |byte| (byte == b'%') | (byte == b'\\') | (byte == b';'))
         && !any_pair(path, |first, next| (first == b'/') & ((next == b'/') | (next == b'.')))
 }

@@ -2,6 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
+use super::literals::digest_with;
 use super::scan::any_byte;
 
 /// The segments of `path`. One trailing slash adds none.
@@ -14,26 +15,26 @@ impl<'a> Segments<'a> {
         Self(path.strip_prefix('/').unwrap_or(path))
     }
 
-    #[inline]
-    pub(super) fn is_empty(self) -> bool {
-        self.0.is_empty()
+    /// The digest is that of [`Literals`](super::literals::Literals), taken in the same pass.
+    #[inline(always)]
+    pub(super) fn next_with_digest(&mut self) -> Option<(&'a str, u64)> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let before_slash = self.0.bytes().take_while(|&byte| byte != b'/');
+        let (length, digest) = before_slash
+            .fold((0, 0), |(length, digest), byte| (length + 1, digest_with(digest, byte)));
+        let (segment, rest) = self.0.split_at(length);
+        self.0 = rest.strip_prefix('/').unwrap_or(rest);
+        Some((segment, digest))
     }
 }
 
 impl<'a> Iterator for Segments<'a> {
     type Item = &'a str;
 
-    #[inline]
     fn next(&mut self) -> Option<&'a str> {
-        if self.0.is_empty() {
-            return None;
-        }
-        let (segment, rest) = match self.0.bytes().position(|byte| byte == b'/') {
-            Some(slash) => (&self.0[..slash], &self.0[slash + 1..]),
-            None => (self.0, ""),
-        };
-        self.0 = rest;
-        Some(segment)
+        self.next_with_digest().map(|(segment, _)| segment)
     }
 }
 

@@ -12,11 +12,15 @@ pub(crate) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse(target: &'a str) -> Self {
         if target.starts_with('/') && !any_byte(target, |byte| (byte == b'?') | (byte == b'#')) {
             return Self { authority: None, path: target, query: "" };
         }
+        Self::parse_parts(target)
+    }
+
+    fn parse_parts(target: &'a str) -> Self {
         let end = target.bytes().position(|byte| byte == b'?' || byte == b'#');
         let (path, rest) = target.split_at(end.unwrap_or(target.len()));
         let query = rest.strip_prefix('?').and_then(|rest| rest.split('#').next()).unwrap_or("");

@@ -146,3 +146,19 @@ fn a_scan_finds_a_byte_or_a_pair_at_every_place() {
         }
     }
 }
+
+#[test]
+fn literals_with_one_digest_stay_apart() {
+    use super::literals::{Literals, digest_of};
+    let twins = [["a", "\0a"], ["a1234567b", "b1234567a"]];
+    let mut literals = Literals::default();
+    for [one, other] in twins {
+        assert_eq!(digest_of(one), digest_of(other));
+        *literals.entry(one) = one;
+        assert_eq!(literals.get(other, digest_of(other)), None);
+        *literals.entry(other) = other;
+    }
+    for text in twins.as_flattened() {
+        assert_eq!(literals.get(text, digest_of(text)), Some(text));
+    }
+}

@@ -1,15 +1,14 @@
 //! Finds every pattern that matches a path, at a cost that depends on the path alone.
 
-use std::collections::HashMap;
-
 use http::Method;
 
+use super::literals::{Literals, digest_of};
 use super::pattern::{RoutePattern, Segment};
 use super::segment::{Segments, folded, is_folded};
 
 /// Patterns, each with a value.
 pub(crate) struct Trie<T> {
-    literals: HashMap<Box<str>, Self, foldhash::fast::RandomState>,
+    literals: Literals<Self>,
     param: Option<Box<Self>>,
     /// Patterns that end here.
     exact: Vec<(RoutePattern, T)>,
@@ -19,14 +18,14 @@ pub(crate) struct Trie<T> {
 
 impl<T> Default for Trie<T> {
     fn default() -> Self {
-        Self { literals: HashMap::default(), param: None, exact: vec![], open_ended: vec![] }
+        Self { literals: Literals::default(), param: None, exact: vec![], open_ended: vec![] }
     }
 }
 
 impl<T> Trie<T> {
     pub(crate) fn insert(&mut self, pattern: &RoutePattern, value: T) {
         let node = pattern.segments.iter().fold(self, |node, segment| match segment {
-            Segment::Literal(text) => node.literals.entry(text.as_str().into()).or_default(),
+            Segment::Literal(text) => node.literals.entry(text),
             Segment::Param(_) => node.param.get_or_insert_default(),
         });
         let ends = if pattern.open_ended { &mut node.open_ended } else { &mut node.exact };
@@ -57,15 +56,14 @@ impl<T> Trie<T> {
         let mut node = self;
         loop {
             node.open_ended.iter().for_each(&mut *found);
-            if rest.is_empty() {
+            let Some((segment, digest)) = rest.next_with_digest() else {
                 return node.exact.iter().for_each(found);
-            }
-            let segment = rest.next().unwrap_or_default();
-            let literal = (!node.literals.is_empty()).then(|| {
-                let respelled = (!is_all_folded && !is_folded(segment)).then(|| folded(segment));
-                node.literals.get(respelled.as_deref().unwrap_or(segment))
-            });
-            node = match (literal.flatten(), node.param.as_deref()) {
+            };
+            let literal = match is_all_folded {
+                true => node.literals.get(segment, digest),
+                false => node.literal_for_any_spelling(segment),
+            };
+            node = match (literal, node.param.as_deref()) {
                 (Some(literal), Some(param)) => {
                     literal.walk(rest, is_all_folded, found);
                     param
@@ -74,5 +72,12 @@ impl<T> Trie<T> {
                 (None, None) => return,
             };
         }
+    }
+
+    #[inline(never)]
+    fn literal_for_any_spelling(&self, segment: &str) -> Option<&Self> {
+        let respelled = (!is_folded(segment)).then(|| folded(segment));
+        let text = respelled.as_deref().unwrap_or(segment);
+        self.literals.get(text, digest_of(text))
     }
 }

@@ -291,3 +291,19 @@ fn a_remembered_minute_serves_only_its_own_seconds() {
         );
     }
 }
+
+#[test]
+fn the_usual_reader_takes_only_visible_unescaped_bytes_wherever_they_stand() {
+    let start = combined("1.1.1.1 - -", "\"GET /");
+    for (place, byte) in (0..17).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
+        let line = [start.as_bytes(), &vec![b'a'; place], &[byte], b"b HTTP/1.1\" 200"].concat();
+        let path =
+            usual::parse(&line, &mut TimeReader::default()).map(|(_, usual)| usual.path.len());
+        let expected = match byte {
+            b'?' => Some(place + 1),
+            b'"' | b'\\' => None,
+            _ => byte.is_ascii_graphic().then_some(place + 3),
+        };
+        assert_eq!(path, expected, "{byte:#x} after {place}");
+    }
+}

@@ -30,23 +30,26 @@ impl TimeReader {
     }
 
     /// `None` for any other layout, and for a leap second.
-    #[inline]
+    #[inline(always)]
     pub fn read_usual(&mut self, text: &[u8; USUAL_LENGTH]) -> Option<Millis> {
         let (minute, [tens @ b'0'..=b'5', ones @ b'0'..=b'9', zone @ ..]) =
             text.split_first_chunk::<18>()?
         else {
             return None;
         };
-        let zone: [u8; 6] = zone.try_into().ok()?;
-        if !matches!((minute, zone), ([b'0'..=b'3', _, b'/', .., b':'], [b' ', .., b'0'..=b'9'])) {
-            return None;
-        }
-        if (minute, zone) != (&self.minute.0, self.minute.1) {
-            let start = [&minute[..], b"00", &zone].concat();
-            self.minute = (*minute, zone, str::from_utf8(&start).ok().and_then(parse));
+        if (minute, zone) != (&self.minute.0, &self.minute.1) {
+            self.minute = (*minute, zone.try_into().ok()?, usual_minute(minute, zone));
         }
         Some(self.minute.2? + 1000 * Millis::from((tens - b'0') * 10 + (ones - b'0')))
     }
+}
+
+#[cold]
+fn usual_minute(minute: &[u8], zone: &[u8]) -> Option<Millis> {
+    let ([b'0'..=b'3', _, b'/', .., b':'], [b' ', .., b'0'..=b'9']) = (minute, zone) else {
+        return None;
+    };
+    parse(str::from_utf8(&[minute, b"00", zone].concat()).ok()?)
 }
 
 fn parse(text: &str) -> Option<Millis> {

@@ -19,10 +19,15 @@ pub fn parse<'a>(line: &'a [u8], times: &mut TimeReader) -> Option<(Combined<'a>
     let (address, rest) = leading_ipv4(line)?;
     let (time, rest) = rest.strip_prefix(b" - - [")?.split_first_chunk()?;
     let (quoted, time) = (rest.strip_prefix(b"] \"")?, times.read_usual(time)?);
-    let (method, rest) = split_while(quoted, |byte| byte.is_ascii_uppercase());
+    let (method, rest) =
+        quoted.split_at(quoted.iter().position(|byte| !byte.is_ascii_uppercase())?);
     let from_target = rest.strip_prefix(b" ")?;
-    let (path, rest) = split_while(from_target, |byte| IS_IN_PATH[usize::from(byte)]);
-    let (query, rest) = split_while(rest, |byte| IS_IN_PATH[usize::from(byte)] | (byte == b'?'));
+    let path_length = plain_length(from_target)?;
+    let mut length = path_length;
+    while from_target[length] == b'?' {
+        length += 1 + plain_length(&from_target[length + 1..])?;
+    }
+    let (path, (target, rest)) = (&from_target[..path_length], from_target.split_at(length));
     let [b' ', b'H', b'T', b'T', b'P', b'/', b'0'..=b'9', b'.', b'0'..=b'9', b'"', b' ', tail @ ..] =
         rest
     else {
@@ -30,20 +35,21 @@ pub fn parse<'a>(line: &'a [u8], times: &mut TimeReader) -> Option<(Combined<'a>
     };
     let is_request = (1..=LONGEST_METHOD).contains(&method.len()) && path.starts_with(b"/");
     let line = Combined { host: &[], address: address.into(), hops: &[], time, tail };
-    let target = &from_target[..path.len() + query.len()];
     is_request.then_some((line, Request { method, path, target }))
 }
 
-static IS_IN_PATH: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], b'!');
-    while byte <= b'~' {
-        table[byte as usize] = !matches!(byte, b'"' | b'\\' | b'?');
-        byte += 1;
-    }
-    table
-};
-
-#[inline]
-fn split_while(text: &[u8], belongs: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
-    text.split_at(text.iter().position(|&byte| !belongs(byte)).unwrap_or(text.len()))
+/// Where the first byte is that is `?`, `"`, `\` or not visible ASCII. It reads whole words, and
+/// may miss one in the last seven bytes, where no request ends.
+#[inline(always)]
+fn plain_length(text: &[u8]) -> Option<usize> {
+    const EACH: u64 = u64::MAX / 255;
+    text.as_chunks().0.iter().enumerate().find_map(|(nth, &bytes)| {
+        let word = u64::from_le_bytes(bytes);
+        // Each sets a byte's top bit. A borrow or carry can only mark bytes after a true find.
+        let is = |byte: u8| (word ^ (EACH * u64::from(byte))).wrapping_sub(EACH);
+        let (is_low, is_high) =
+            (word.wrapping_sub(EACH * u64::from(b'!')), word | word.wrapping_add(EACH));
+        let found = (is(b'?') | is(b'"') | is(b'\\') | is_low | is_high) & (EACH * 0x80);
+        (found != 0).then(|| 8 * nth + found.trailing_zeros() as usize / 8)
+    })
 }

@@ -2,13 +2,20 @@
 //! than a quiet one.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
+use std::os::unix::fs::FileExt;
 
 pub const BLOCK_SIZE: usize = 8 << 10;
 
 /// Where a block lies.
 #[derive(Clone, Copy)]
 pub struct Place(u32);
+
+impl Place {
+    fn offset(self) -> u64 {
+        u64::from(self.0) * BLOCK_SIZE as u64
+    }
+}
 
 #[derive(Default)]
 pub struct Shelf {
@@ -24,7 +31,7 @@ impl Shelf {
             self.places += 1;
             Place(self.places - 1)
         });
-        self.seek(place)?.write_all(block)?;
+        self.file()?.write_all_at(block, place.offset())?;
         Ok(place)
     }
 
@@ -33,15 +40,13 @@ impl Shelf {
         let start = out.len();
         out.resize(start + BLOCK_SIZE, 0);
         self.free.push(place);
-        self.seek(place)?.read_exact(&mut out[start..])
+        self.file()?.read_exact_at(&mut out[start..], place.offset())
     }
 
-    fn seek(&mut self, place: Place) -> io::Result<&mut File> {
-        let file = match &mut self.file {
+    fn file(&mut self) -> io::Result<&File> {
+        Ok(match &mut self.file {
             Some(file) => file,
             none => none.insert(tempfile::tempfile()?),
-        };
-        file.seek(SeekFrom::Start(u64::from(place.0) * BLOCK_SIZE as u64))?;
-        Ok(file)
+        })
     }
 }
