@@ -26,7 +26,7 @@ use self::player::Player;
 pub use self::report::Report;
 use self::scope::{Scope, Survey};
 use self::suggest::Recording;
-use self::tally::{Tally, Timeline};
+use self::tally::Tally;
 
 const NO_ROOM: &str = "can't use a temporary file; set TMPDIR to a folder with room";
 
@@ -44,11 +44,12 @@ pub fn replay(
         |path: &PathBuf| Source::open(path, &mut parser, &progress, |entry| survey.observe(entry));
     let sources = logs.iter().map(open).collect::<Result<Vec<_>>>()?;
     let names = sources.iter().map(|source| source.name.clone()).collect();
-    progress::show_end(&progress);
+    if !sources.iter().any(Source::is_pipe) {
+        progress::show_end(&progress);
+    }
 
     let scope = Scope::new(policy, &survey);
-    let starts: Vec<_> = sources.iter().filter_map(|source| source.median).collect();
-    let mut tally = Tally::new(&scope, Timeline::new(&starts));
+    let mut tally = Tally::new(&scope);
     let mut player = Player::new(&scope.settings, &scope.extras);
     let mut recording =
         suggests.then(|| Recording::new(policy.tiers.len())).transpose().context(NO_ROOM)?;

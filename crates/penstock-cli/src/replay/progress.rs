@@ -12,9 +12,7 @@ pub fn reading() -> ProgressBar {
 
 /// Draws a whole bar, now that the logs' size is known.
 pub fn show_end(bar: &ProgressBar) {
-    if bar.length().is_some_and(|length| length > 0) {
-        bar.set_style(style("Replaying {wide_bar} {bytes} of {total_bytes}, {eta} left"));
-    }
+    bar.set_style(style("Replaying {wide_bar} {bytes} of {total_bytes}, {eta} left"));
 }
 
 pub fn trying_limits(bar: &ProgressBar, tiers: usize) {

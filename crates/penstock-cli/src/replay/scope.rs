@@ -20,6 +20,7 @@ const MOST_KEYS: usize = 1 << 30;
 pub struct Survey {
     pub extras: Vec<Extra>,
     found: Vec<bool>,
+    flags: Vec<FieldName>,
     has_status: bool,
 }
 
@@ -33,9 +34,7 @@ impl Survey {
                 extras.push(extra);
             }
         }
-        let is_named = |extra| flags.iter().any(|flag| flag.extra() == Some(extra));
-        let found = extras.iter().map(is_named).collect();
-        Self { extras, found, has_status: false }
+        Self { found: vec![false; extras.len()], extras, flags: flags.to_vec(), has_status: false }
     }
 
     pub fn observe(&mut self, entry: &Entry<'_>) {
@@ -45,8 +44,20 @@ impl Survey {
         }
     }
 
+    /// `None` where the policy has no use for it.
+    fn found(&self, wanted: &Extra) -> Option<bool> {
+        self.extras.iter().position(|extra| extra == wanted).map(|index| self.found[index])
+    }
+
     fn has(&self, wanted: &Extra) -> bool {
-        self.extras.iter().zip(&self.found).any(|(extra, &found)| found && extra == wanted)
+        let is_named = || self.flags.iter().any(|flag| flag.extra() == Some(wanted));
+        self.found(wanted).is_some_and(|found| found || is_named())
+    }
+
+    fn unseen_fields(&self) -> Vec<String> {
+        let is_unseen =
+            |flag: &&FieldName| flag.extra().and_then(|extra| self.found(extra)) == Some(false);
+        self.flags.iter().filter(is_unseen).map(|flag| flag.name.clone()).collect()
     }
 
     /// Why the logs can't judge a tier, if they can't.
@@ -86,6 +97,8 @@ pub struct Scope {
     pub obstacles: Vec<Option<String>>,
     /// Whether lines name a forwarded address that the policy does not believe.
     pub ignores_forwarded: bool,
+    /// The names from `--field` that may be mistyped.
+    pub unseen_fields: Vec<String>,
 }
 
 impl Scope {
@@ -113,6 +126,7 @@ impl Scope {
             settings,
             extras: survey.extras.iter().filter(is_read).cloned().collect(),
             obstacles,
+            unseen_fields: survey.unseen_fields(),
             ignores_forwarded: !trusts_proxies && survey.has(&Extra::Forwarded),
         }
     }

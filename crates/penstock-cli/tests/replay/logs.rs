@@ -123,12 +123,39 @@ fn wild_dates_disturb_neither_the_counts_nor_the_timeline() {
 }
 
 #[test]
+fn wild_dates_before_a_pause_or_in_a_file_of_their_own_disturb_nothing() {
+    let lines = traffic();
+    let wild = get("203.0.113.9", FAR_AHEAD).repeat(40);
+    let paused = lines[..60].concat() + &wild + &lines[180..].concat();
+    let desk = Desk::new(THREE_A_MINUTE)
+        .with("a", paused)
+        .with("b", lines[60..180].concat() + &get("::1", 1795))
+        .with("c", get("::2", -1_000_000_000));
+    let (report, clean) = (desk.report("a b c"), replay(THREE_A_MINUTE, lines.concat()));
+    assert_eq!((&report["late"], &report["refused"]), (&json!(0), &json!(180 + 37)));
+    assert_eq!((&report["from"], &report["to"]), (&clean["from"], &clean["to"]));
+}
+
+#[test]
+fn the_period_is_where_most_requests_are_though_the_clock_starts_wrong() {
+    // More than the first MiB.
+    let booting =
+        line("::1", -1_000_000_000, &format!("GET /{}", "a".repeat(4000)), 200).repeat(300);
+    let report = replay(THREE_A_MINUTE, booting + &traffic().concat());
+    assert_eq!(report["timeline"], replay(THREE_A_MINUTE, traffic().concat())["timeline"]);
+}
+
+#[test]
 fn a_tier_that_refuses_only_at_wild_dates_still_names_its_clients() {
     let calm: String = (0..20).map(|minute| get("::1", minute * 60)).collect();
     let desk =
         Desk::new(THREE_A_MINUTE).with("log", calm + &get("203.0.113.9", FAR_AHEAD).repeat(4));
-    let table = desk.run("replay log").success();
-    assert!(table.contains("only outside the period") && table.contains("203.0.113.9"), "{table}");
+    let table = desk.run("replay log --html page.html").success();
+    for report in [table, std::fs::read_to_string(desk.path("page.html")).unwrap()] {
+        for words in ["only outside the period", "203.0.113.9", "2089-"] {
+            assert!(report.contains(words), "{words}: {report}");
+        }
+    }
 }
 
 #[test]

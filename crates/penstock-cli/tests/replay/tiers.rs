@@ -154,3 +154,14 @@ fn exempt_denied_and_preflight_requests_spend_nothing() {
     assert_eq!((totals(&report), counts(&report, "all")), ([15, 0, 0, 3, 0], [0, 0]));
     assert_eq!([&report["exempt"], &report["rejected"]], [5, 5]);
 }
+
+#[test]
+fn a_named_field_that_no_line_has_gets_a_note() {
+    let policy = "[[tier]]\nname = 'a'\nlimit = 1\nwindow = '1m'\nkey = 'header:x-api-key'";
+    let log = r#"{"ip":"::1","ts":1772366400,"request":"GET /","api_key":"k"}"#;
+    let desk = Desk::new(policy).with("log", log);
+    let notes =
+        |name| desk.report(&format!("log --field header:x-api-key={name}"))["notes"].to_string();
+    assert_eq!(notes("api_key"), "[]");
+    assert!(notes("apikey").contains("names `apikey`, but no line"));
+}

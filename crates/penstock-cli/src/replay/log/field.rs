@@ -100,7 +100,7 @@ fn header_names(header: &str) -> Vec<String> {
 #[derive(Clone, Debug)]
 pub struct FieldName {
     pub(super) field: Field,
-    pub(super) name: String,
+    pub name: String,
 }
 
 impl FieldName {

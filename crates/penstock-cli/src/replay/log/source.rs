@@ -33,8 +33,6 @@ pub struct Source {
     pub name: String,
     /// Among the times of its first lines.
     pub earliest: Millis,
-    /// Among the same. Wild dates can't sway it.
-    pub median: Option<Millis>,
     path: PathBuf,
     /// A file is open only while it is read, so any number may be given.
     lines: Option<Lines<Input>>,
@@ -86,18 +84,16 @@ impl Source {
         let raw = if file_size.is_some() { raw } else { Box::new(progress.wrap_read(raw)) };
         let (head, input) =
             unzipped(raw).and_then(|input| peek(input, SAMPLE_SIZE)).with_context(failure)?;
-        let (mut head, mut times) = (Lines::new(head.as_slice()), Vec::new());
+        let (mut head, mut earliest) = (Lines::new(head.as_slice()), None);
         while let Some(line) = head.next()? {
             if let Ok(entry) = parser.parse(line.text) {
-                times.push(entry.time);
+                earliest = Some(entry.time.min(earliest.unwrap_or(Millis::MAX)));
                 sample(&entry);
             }
         }
-        times.sort_unstable();
         Ok(Self {
             name,
-            earliest: times.first().copied().unwrap_or(0),
-            median: times.get(times.len() / 2).copied(),
+            earliest: earliest.unwrap_or(0),
             path: path.to_owned(),
             // A pipe can't be opened a second time.
             lines: file_size.is_none().then(|| Lines::new(input)),
@@ -105,6 +101,11 @@ impl Source {
             used: false,
             first_skipped: None,
         })
+    }
+
+    /// Ask before reading: until then, only a pipe is open.
+    pub fn is_pipe(&self) -> bool {
+        self.lines.is_some()
     }
 
     /// Hands the next usable line to `take`. `None` at the end.

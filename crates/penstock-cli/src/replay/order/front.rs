@@ -32,7 +32,8 @@ impl Front {
         }
         self.doubted.push(time);
         if self.doubted.len() == LINES_FOR_A_JUMP {
-            self.recent = [*self.doubted.select_nth_unstable(LINES_FOR_A_JUMP / 2).1; 2];
+            // An early one, since a front that lags only makes lines wait longer.
+            self.recent = [*self.doubted.select_nth_unstable(LINES_FOR_A_JUMP / 8).1; 2];
             self.doubted.clear();
         }
     }

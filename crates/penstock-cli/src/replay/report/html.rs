@@ -1,8 +1,10 @@
 //! The report as one page that loads nothing and runs nothing.
 
 use std::fmt::{self, Display, Formatter};
+use std::ops::RangeInclusive;
 
 use html_escape::encode_text as text;
+use penstock::internal::Millis;
 
 use super::chart::{Bar, Chart};
 use super::words::{advice, percent};
@@ -150,8 +152,11 @@ impl Report {
             let refused = |step: &Step| {
                 step.tiers.get(&tier.name).map_or((0, 0), |&refused| (refused, refused))
             };
-            self.time_chart("Refusals", "short", refused).fmt(out)?;
-            write_sufferers(out, tier)?;
+            match self.worst_step(tier) {
+                Some(_) => self.time_chart("Refusals", "short", refused).fmt(out)?,
+                None => out.write_str("<p>It refuses only outside the period.</p>")?,
+            }
+            write_sufferers(out, tier, self.from.0..=self.to.0)?;
         }
         if let Some(suggestion) = &tier.suggestion {
             write_suggestion(out, tier, suggestion)?;
@@ -233,12 +238,17 @@ fn meter(part: u64, whole: u64) -> String {
     )
 }
 
-fn write_sufferers(out: &mut Formatter<'_>, tier: &TierReport) -> fmt::Result {
+fn write_sufferers(
+    out: &mut Formatter<'_>,
+    tier: &TierReport,
+    period: RangeInclusive<Millis>,
+) -> fmt::Result {
     out.write_str(r#"<div class="pair">"#)?;
     write_table(out, &["Client", "Refused", "Of", "First refused", "Last refused"], |out| {
         for client in &tier.top_clients {
-            let [first, last] =
-                [client.first_refused, client.last_refused].map(|time| time.format("%b %-d %T"));
+            let [first, last] = [client.first_refused, client.last_refused].map(|time| {
+                time.format(if period.contains(&time.0) { "%b %-d %T" } else { "%F %T" })
+            });
             write!(out, "<tr><th><code>{}</code><td>{}", text(&client.key), count(client.refused))?;
             writeln!(out, "<td>{}<td>{first}<td>{last}", count(client.requests))?;
         }

@@ -98,11 +98,11 @@ impl Report {
         skipped: Skipped,
         mut tally: Tally<'_>,
     ) -> Self {
-        let notes = notes(scope, &skipped, &tally);
-        let (from, to, step) =
-            (Time(tally.timeline.first), Time(tally.timeline.last), tally.timeline.step);
+        let timeline = std::mem::take(&mut tally.eras).busiest();
+        let notes = notes(scope, &skipped, &tally, tally.requests - timeline.requests());
+        let (from, to, step) = (Time(timeline.first), Time(timeline.last), timeline.step);
         let clients = tally.clients();
-        let timeline = tally.timeline.into_slots().map(|(start, slot)| Step {
+        let timeline = timeline.into_slots().map(|(start, slot)| Step {
             time: Time(start),
             requests: slot.requests,
             refused: slot.refused,
@@ -211,16 +211,13 @@ fn top<T, K: Ord>(
 }
 
 /// What a reader must know to trust the figures.
-fn notes(scope: &Scope, skipped: &Skipped, tally: &Tally<'_>) -> Vec<String> {
+fn notes(scope: &Scope, skipped: &Skipped, tally: &Tally<'_>, strays: u64) -> Vec<String> {
     let counted = [
         (
             tally.late,
             "Lines more than five minutes out of order, which were counted apart from the rest",
         ),
-        (
-            tally.timeline.strays.requests,
-            "Requests dated years from the rest, which the period and the timeline leave out",
-        ),
+        (strays, "Requests dated years from the rest, which the period and the timeline leave out"),
         (tally.exempt, "Exempt requests"),
         (
             tally.rejected,
@@ -244,6 +241,12 @@ fn notes(scope: &Scope, skipped: &Skipped, tally: &Tally<'_>) -> Vec<String> {
     let warnings = warnings.into_iter().filter(|&(applies, _)| applies);
     warnings
         .map(|(_, warning)| warning.to_owned())
+        .chain(scope.unseen_fields.iter().map(|name| {
+            format!(
+                "--field names `{}`, but no line at the start of the logs has it.",
+                printable(name.as_bytes())
+            )
+        }))
         .chain(counted.map(|(lines, what)| format!("{what}: {}.", count(lines))))
         .collect()
 }

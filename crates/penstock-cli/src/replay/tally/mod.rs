@@ -1,5 +1,6 @@
 //! Counts what a replay decided. It grows with the clients, never with the lines.
 
+mod eras;
 mod key_counts;
 mod routes;
 #[cfg(test)]
@@ -10,9 +11,9 @@ use hashbrown::{HashMap, HashSet};
 use penstock::internal::{KeyId, Millis, TierDetail, decision_outcome, tier_detail};
 use penstock::{Decision, TierDecision};
 
+use self::eras::Eras;
 use self::key_counts::KeyCounts;
 use self::routes::Routes;
-pub use self::timeline::Timeline;
 use super::entry::Entry;
 use super::scope::Scope;
 
@@ -31,7 +32,7 @@ pub struct Tally<'a> {
     other_clients: KeyCounts,
     pub clients_refused: HashSet<KeyId>,
     pub tiers: Vec<TierTally>,
-    pub timeline: Timeline,
+    pub eras: Eras,
 }
 
 #[derive(Default)]
@@ -52,7 +53,7 @@ pub struct RefusedKey {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(scope: &'a Scope, timeline: Timeline) -> Self {
+    pub fn new(scope: &'a Scope) -> Self {
         let tiers = scope.settings.tiers.iter().map(|_| TierTally::default()).collect();
         Self {
             scope,
@@ -65,7 +66,7 @@ impl<'a> Tally<'a> {
             other_clients: KeyCounts::default(),
             clients_refused: HashSet::new(),
             tiers,
-            timeline,
+            eras: Eras::default(),
         }
     }
 
@@ -80,7 +81,7 @@ impl<'a> Tally<'a> {
 
     /// `decision` is `None` for a request that Penstock's own log shows no tier ever saw.
     pub fn count(&mut self, lane: usize, entry: &Entry<'_>, decision: Option<&Decision>) {
-        let slot = self.timeline.slot(entry.time);
+        let slot = self.eras.slot(entry.time);
         let (mut is_refused, mut is_known_to_a_tier) = (false, false);
         // A respelled path can pay in several counters of one tier, and is still one request.
         let tiers = decision.map_or(&[][..], Decision::tiers);

@@ -45,7 +45,7 @@ fn the_timeline_keeps_each_request_in_its_step_as_the_steps_widen() {
     for span in [1, 100_000, 86_400_000, 1_000 * 86_400_000] {
         let times: Vec<u64> =
             (1..=1000).map(|nth| 1_772_366_400_123 + random.u64(..=span * nth / 1000)).collect();
-        let mut timeline = Timeline::new(&[]);
+        let mut timeline = Timeline::default();
         times.iter().for_each(|&time| timeline.slot(time).refuse_in(3, 1));
         let step = timeline.step;
         let counts: Vec<_> = timeline

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use penstock::internal::Millis;
 
 pub(super) const MOST_STEPS: u64 = 144;
 /// In seconds. Each divides the next, so that widening only adds slots up. Then they double.
 const STEPS: [u64; 11] = [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 6 * 3600, 24 * 3600];
-/// A date further than this from the start of the logs is wrong, and would flatten the charts.
-const REACH: Millis = 5 * 365 * 24 * 3600 * 1000;
 
 pub struct Timeline {
     pub first: Millis,
@@ -21,9 +19,6 @@ pub struct Timeline {
     /// The slot in use is kept out of `slots`, which spares most requests a search.
     open: Slot,
     open_span: Range<Millis>,
-    believable: RangeInclusive<Millis>,
-    /// The requests with any other date.
-    pub strays: Slot,
 }
 
 #[derive(Default)]
@@ -40,32 +35,36 @@ impl Slot {
     }
 }
 
-impl Timeline {
-    /// `starts` has a trustworthy time from the start of each log.
-    pub fn new(starts: &[Millis]) -> Self {
-        let from = starts.iter().min().map_or(0, |start| start.saturating_sub(REACH));
-        let to = starts.iter().max().map_or(Millis::MAX, |start| start + REACH);
-        let (slots, open, open_span, strays) = Default::default();
-        let (first, last, believable) = (Millis::MAX, 0, from..=to);
-        Self { first, last, step: 1000, slots, open, open_span, believable, strays }
+impl Default for Timeline {
+    fn default() -> Self {
+        let (slots, open, open_span) = Default::default();
+        Self { first: Millis::MAX, last: 0, step: 1000, slots, open, open_span }
     }
+}
 
+impl Timeline {
     #[inline]
     pub fn slot(&mut self, time: Millis) -> &mut Slot {
-        if !self.believable.contains(&time) {
-            return &mut self.strays;
-        }
         (self.first, self.last) = (self.first.min(time), self.last.max(time));
-        if !self.open_span.contains(&time) {
+        if !self.open_span.contains(&time) || self.is_too_fine() {
             self.open(time);
         }
         &mut self.open
     }
 
+    pub fn requests(&self) -> u64 {
+        self.slots.values().chain([&self.open]).map(|slot| slot.requests).sum()
+    }
+
+    #[inline]
+    fn is_too_fine(&self) -> bool {
+        self.last - self.first > MOST_STEPS * self.step
+    }
+
     #[cold]
     fn open(&mut self, time: Millis) {
         self.close();
-        while self.last - self.first > MOST_STEPS * self.step {
+        while self.is_too_fine() {
             self.widen();
         }
         let start = time - time % self.step;
