@@ -3,8 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use bytes::Bytes;
-use penstock::Algorithm;
-use penstock::internal::{self, Tally, TierSettings, TopKey, Window, format_duration};
+use penstock::internal::{self, Tally, TierSettings, TopKey};
 use serde_json::{Map, Value, json};
 
 use super::Node;
@@ -24,18 +23,13 @@ fn tier_json(tier: &TierSettings, node: &Node) -> Value {
     let ranking = |keys: &[TopKey]| -> Value {
         keys.iter().map(|top| json!({ "key": top.label, "requests": top.requests })).collect()
     };
-    let window = match tier.window {
-        _ if tier.algorithm == Algorithm::Concurrency => None,
-        Window::Span(length) => Some(format_duration(length)),
-        calendar => Some(format!("calendar-{}", calendar.code())),
-    };
     let plans = tier.plans.iter().map(|(plan, limit)| (plan.clone(), limit_json(*limit)));
     json!({
         "name": tier.name,
         "description": tier.description,
         "algorithm": tier.algorithm.name(),
         "limit": limit_json(tier.limit),
-        "window": window,
+        "window": tier.written_window(),
         "key": tier.key.parts().iter().map(ToString::to_string).collect::<Value>(),
         "routes": tier.routes.iter().map(ToString::to_string).collect::<Value>(),
         "fallback": tier.fallback,

@@ -44,7 +44,7 @@ pub fn replay(
         |path: &PathBuf| Source::open(path, &mut parser, &progress, |entry| survey.observe(entry));
     let sources = logs.iter().map(open).collect::<Result<Vec<_>>>()?;
     let names = sources.iter().map(|source| source.name.clone()).collect();
-    if !sources.iter().any(Source::is_pipe) {
+    if !sources.iter().any(|source| source.is_pipe) {
         progress::show_end(&progress);
     }
 

@@ -26,9 +26,6 @@ pub struct Player<'a> {
     awaits_status: bool,
     lanes: Vec<Lane>,
     headers: HeaderMap,
-    attrs: Attrs,
-    /// Whether the last request had nothing to put in either.
-    is_bare: bool,
     /// Header values are cut from this, which spares each its own allocation.
     arena: BytesMut,
 }
@@ -52,8 +49,6 @@ impl<'a> Player<'a> {
             awaits_status,
             lanes: Vec::new(),
             headers: HeaderMap::new(),
-            attrs: Attrs::new(),
-            is_bare: true,
             arena: BytesMut::new(),
         }
     }
@@ -74,17 +69,14 @@ impl<'a> Player<'a> {
             b"POST" => Method::POST,
             other => Method::from_bytes(other)?,
         };
-        let is_bare =
-            entry.extras.0.is_empty() && !entry.live.was_refused && method != Method::OPTIONS;
-        let host = if is_bare && self.is_bare { None } else { self.read_extras(&method, entry) };
-        self.is_bare = is_bare;
-        let is_forwarded = !is_bare && self.headers.contains_key(FORWARDED_FOR);
+        let (host, attrs) = self.read_extras(&method, entry);
+        let is_forwarded = self.headers.contains_key(FORWARDED_FOR);
         let peer =
             if is_forwarded { Peer::Socket(entry.address) } else { Peer::Client(entry.address) };
         // On text this short, the check for UTF-8 takes four times the steps.
         let target = AsciiStr::from_ascii(entry.target)?.as_str();
         let mut request = Incoming::new(&method, target, &self.headers, peer);
-        (request.host, request.attrs) = (host.or(request.host), Some(&self.attrs));
+        (request.host, request.attrs) = (host.or(request.host), Some(&attrs));
 
         let lane = &mut self.lanes[lane];
         lane.advance_to(entry.time);
@@ -103,8 +95,9 @@ impl<'a> Player<'a> {
         Ok(seen)
     }
 
-    /// Fills in the headers and the attributes, and returns the host.
-    fn read_extras<'e>(&mut self, method: &Method, entry: &Entry<'e>) -> Option<&'e str> {
+    /// Fills in the headers, and returns the host and the attributes.
+    #[inline(always)]
+    fn read_extras<'e>(&mut self, method: &Method, entry: &Entry<'e>) -> (Option<&'e str>, Attrs) {
         self.headers.clear();
         let (mut host, mut attrs, mut live_tier) = (None, Attrs::new(), "");
         for (extra, value) in
@@ -130,8 +123,7 @@ impl<'a> Player<'a> {
             self.set_header(ORIGIN, origin.as_bytes());
             self.set_header(ACCESS_CONTROL_REQUEST_METHOD, b"GET");
         }
-        self.attrs = attrs;
-        host
+        (host, attrs)
     }
 
     /// A value that no server would have accepted is left out.

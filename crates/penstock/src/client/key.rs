@@ -93,7 +93,7 @@ impl KeyId {
     }
 }
 
-/// In one piece, which a hasher takes in half the steps.
+/// In one piece, which a hasher takes in fewer steps.
 impl Hash for KeyId {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {

@@ -1,7 +1,7 @@
 //! For `replay`, which puts logged requests to variants of a policy.
 
 use crate::client::Incoming;
-use crate::limiter::{Admission, Host, Stack};
+use crate::limiter::{Admission, Stack};
 use crate::policy::{Policy, Settings};
 use crate::time::Clock;
 use crate::{Decision, Error, Limiter};
@@ -20,7 +20,7 @@ pub struct SoleLimiter {
 
 impl SoleLimiter {
     pub async fn start(policy: Policy, clock: Clock) -> Result<Self, Error> {
-        let limiter = Limiter::start(policy, clock, Host::Binary).await?;
+        let limiter = super::limiter_on(policy, clock).await?;
         Ok(Self { limiter, spare: None })
     }
 

@@ -13,7 +13,7 @@ use super::tier::{Holder, LiveTier};
 use crate::client::{BadPart, Incoming, Key, KeyId, Values};
 use crate::controls::Controls;
 use crate::policy::{Algorithm, Limit, OnMissingKey};
-use crate::route::{RoutePattern, bare_host, is_plain, other_readings};
+use crate::route::{RoutePattern, bare_host, is_plain, respell};
 use crate::store::PerTier;
 use crate::time::Clock;
 
@@ -106,7 +106,7 @@ impl<'a> Selection<'a> {
 
     #[cold]
     fn read_every_way(&mut self, among: Among<'a>, path: &str) -> Result<(), BadPart> {
-        let others = other_readings(path).map_err(|_| BadPart {
+        let others = respell(path).map_err(|_| BadPart {
             status: StatusCode::URI_TOO_LONG,
             reason: "the path is too long for one that can be read in so many ways".to_owned(),
         })?;

@@ -108,6 +108,15 @@ impl TierSettings {
     pub fn counter_shape(&self) -> String {
         format!("{} {} {}", self.algorithm.name(), self.window.code(), self.key)
     }
+
+    /// Its `window` as a policy writes it. A concurrency tier has none.
+    pub fn written_window(&self) -> Option<String> {
+        (self.algorithm != Algorithm::Concurrency).then(|| match self.window {
+            Window::Span(length) => super::format_duration(length),
+            Window::CalendarDay => "calendar-day".to_owned(),
+            Window::CalendarMonth => "calendar-month".to_owned(),
+        })
+    }
 }
 
 /// How many units a key may spend.

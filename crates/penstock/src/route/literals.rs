@@ -41,6 +41,11 @@ impl<V: Default> Literals<V> {
         &mut entry.or_insert_with(fresh).into_mut().value
     }
 
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     #[inline(always)]
     pub(super) fn get(&self, text: &str, digest: u64) -> Option<&V> {
         let is_same = |own: &Literal<V>| {

@@ -15,7 +15,7 @@ pub use host::HostPattern;
 pub(crate) use host::bare_host;
 pub use pattern::RoutePattern;
 pub(crate) use pattern::is_known_method;
-pub(crate) use readings::is_plain;
 pub use readings::{TooAmbiguous, other_readings};
+pub(crate) use readings::{is_plain, respell};
 pub(crate) use target::Target;
 pub(crate) use trie::Trie;

@@ -35,7 +35,8 @@ pub(crate) fn is_plain(path: &str) -> bool {
         && !any_pair(path, |first, next| (first == b'/') & ((next == b'/') | (next == b'.')))
 }
 
-fn respell(path: &str) -> Result<Vec<String>, TooAmbiguous> {
+/// [`other_readings`], for a path that is known not to be plain.
+pub(crate) fn respell(path: &str) -> Result<Vec<String>, TooAmbiguous> {
     let mut readings = vec![path.to_owned()];
     let mut bytes = path.len();
     for step in STEPS {

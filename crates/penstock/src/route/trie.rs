@@ -61,6 +61,7 @@ impl<T> Trie<T> {
             };
             let literal = match is_all_folded {
                 true => node.literals.get(segment, digest),
+                false if node.literals.is_empty() => None,
                 false => node.literal_for_any_spelling(segment),
             };
             node = match (literal, node.param.as_deref()) {

@@ -56,7 +56,7 @@ pub fn address(text: &[u8]) -> Option<IpAddr> {
     }
 }
 
-/// An address and what follows it. The standard library's parser takes five times the steps.
+/// An address and what follows it. The standard library's parser takes twice the steps.
 #[inline(always)]
 pub fn leading_ipv4(mut text: &[u8]) -> Option<(Ipv4Addr, &[u8])> {
     let mut bits = 0;

@@ -33,6 +33,7 @@ pub struct Source {
     pub name: String,
     /// Among the times of its first lines.
     pub earliest: Millis,
+    pub is_pipe: bool,
     path: PathBuf,
     /// A file is open only while it is read, so any number may be given.
     lines: Option<Lines<Input>>,
@@ -94,6 +95,7 @@ impl Source {
         Ok(Self {
             name,
             earliest: earliest.unwrap_or(0),
+            is_pipe: file_size.is_none(),
             path: path.to_owned(),
             // A pipe can't be opened a second time.
             lines: file_size.is_none().then(|| Lines::new(input)),
@@ -101,11 +103,6 @@ impl Source {
             used: false,
             first_skipped: None,
         })
-    }
-
-    /// Ask before reading: until then, only a pipe is open.
-    pub fn is_pipe(&self) -> bool {
-        self.lines.is_some()
     }
 
     /// Hands the next usable line to `take`. `None` at the end.

@@ -8,8 +8,7 @@ mod words;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use penstock::Algorithm;
-use penstock::internal::{Settings, TierSettings, Window, format_duration};
+use penstock::internal::{Settings, TierSettings, format_duration};
 use serde::Serialize;
 
 use self::words::Time;
@@ -166,15 +165,10 @@ impl TierReport {
         });
         let routes =
             top(tally.routes.refusals.iter(), |&(route, &refused)| (Reverse(refused), route));
-        let window = match tier.window {
-            Window::Span(length) => format_duration(length),
-            Window::CalendarDay => "calendar-day".to_owned(),
-            Window::CalendarMonth => "calendar-month".to_owned(),
-        };
         Self {
             name: tier.name.clone(),
             limit: tier.limit.units(),
-            window: (tier.algorithm != Algorithm::Concurrency).then_some(window),
+            window: tier.written_window(),
             algorithm: tier.algorithm.name(),
             key: printable(tier.key.to_string().as_bytes()),
             shadow: tier.shadow,
