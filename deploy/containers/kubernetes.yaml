@@ -23,7 +23,7 @@ spec:
 
         # Not a native sidecar: those stop last, and Penstock has to drain while the API still runs.
         - name: penstock
-          image: penstock:0.1.0
+          image: penstock:0.2.0
           args: [serve, --workers, "2"]
           env:
             - { name: UPSTREAM_URL, value: "http://127.0.0.1:4000" }
