@@ -42,4 +42,4 @@ for (const platform of platforms) {
 }
 
 const folder = startPackage({ ...manifest, scripts: undefined, devDependencies: undefined, optionalDependencies });
-for (const path of ["node/dist", "docs/node.md", "README.md"]) cpSync(path, join(folder, path), { recursive: true });
+for (const path of ["node/dist", "docs", "CHANGELOG.md", "README.md"]) cpSync(path, join(folder, path), { recursive: true });
