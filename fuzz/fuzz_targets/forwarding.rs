@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 
 use http::{HeaderMap, HeaderValue};
 use libfuzzer_sys::fuzz_target;
-use penstock::{Limiter, ManualClock, Peer, Request, parse_address};
+use penstock::adapter::parse_address;
+use penstock::{Limiter, ManualClock, Peer, Request};
 
 const CLIENT: [u8; 4] = [203, 0, 113, 7];
 const PROXY: [u8; 4] = [10, 0, 0, 1];

@@ -13,7 +13,8 @@ export interface LimiterEvent {
     /** `null` for an operator's ban. */
     tier: string | null;
     key: string;
-    key_id: string;
+    /** `null` for the ban of an address or a range. */
+    key_id: string | null;
     until: string | null;
     /** These three come with `limit.reached`. */
     percent?: number;

@@ -197,7 +197,7 @@ impl BodyFault {
                 (StatusCode::SERVICE_UNAVAILABLE, "Too many bodies are being read at once.")
             }
         };
-        let mut response = penstock::problem(status, detail);
+        let mut response = penstock::adapter::problem(status, detail);
         if matches!(self, Self::ShareTaken | Self::Full) {
             response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
         }

@@ -6,7 +6,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 
-use penstock::{Decision, KnownKey};
+use penstock::Decision;
+use penstock::adapter::KnownKey;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 const MARKS: &AsciiSet = &CONTROLS.add(b' ').add(b',').add(b'%');

@@ -4,7 +4,8 @@ use http::StatusCode;
 use napi::bindgen_prelude::{Buffer, Function};
 use napi::{Either, Result};
 use napi_derive::napi;
-use penstock::{Charging, Decision, Limiter, PausableClock, Settlement, TierDecision};
+use penstock::adapter::PausableClock;
+use penstock::{Charging, Decision, Limiter, Settlement, TierDecision};
 
 use crate::account::Account;
 use crate::admitting::{self, Progress};

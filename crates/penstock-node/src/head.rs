@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use napi::Result;
-use penstock::{Peer, parse_address};
+use penstock::Peer;
+use penstock::adapter::parse_address;
 
 use crate::reply::error;
 

@@ -1,10 +1,11 @@
-//! What the `penstock` binary needs to read, describe and edit a policy. Nothing here decides a
-//! request. The binary pins this crate's version, so any of it may change in any release.
+//! What the `penstock` binary needs to read, describe and edit a policy, and to draw its dashboard.
+//! Nothing here decides a request. The binary pins this crate's version, so any of it, like any item
+//! that the documentation hides, may change in any release.
 
 pub use crate::algorithm::EXACT_UP_TO;
 use crate::engine::Limiter;
 pub use crate::metrics::{Exposition, MetricKind};
-pub use crate::operations::Host;
+pub use crate::operations::{History, HistorySeries, Host, Traffic};
 pub use crate::policy::{
     Count, JwtKey, PolicySource, ResponseSettings, Secret, Settings, StateFileSetting,
     TierSettings, UsageSettings, UsageSource, Window, allowing_no_tiers, format_duration,
@@ -18,7 +19,7 @@ pub use crate::request::route::{HostPattern, RoutePattern};
 pub use crate::request::{
     AddressSet, Condition, KeyPart, KeySpec, Source, WrittenKey, parse_network,
 };
-pub use crate::store::{Finding, Severity, check_store, examine_store};
+pub use crate::store::{Finding, NodeReport, RefusedClient, Severity, check_store, examine_store};
 pub use crate::text_file::read_text_within;
 
 pub fn settings(policy: &Policy) -> &Settings {

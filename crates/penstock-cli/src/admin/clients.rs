@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use bytes::Bytes;
-use penstock::{ClientReport, CounterReport, Relation};
+use penstock::operator::{ClientReport, CounterReport, Relation};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::Json;
 use axum::extract::{Query, State};
-use penstock::{HistorySeries, NodeReport, RefusedClient};
+use penstock::internal::{HistorySeries, NodeReport, RefusedClient};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

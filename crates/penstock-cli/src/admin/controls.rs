@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use bytes::Bytes;
+use penstock::operator::ControlPage;
 use penstock::{Control, ControlKind, Effect};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -63,7 +64,7 @@ pub(super) async fn set_plan(
 ) -> Reply {
     let Plan { plan, label, r#for } = input::body(&body)?;
     let (label, term) = (label.unwrap_or_default(), input::term(r#for.as_deref())?);
-    let control = node.operator().put_labelled(&key, Effect::Plan(plan), term, &label).await?;
+    let control = node.operator().put_with_label(&key, Effect::Plan(plan), term, &label).await?;
     report_set(&node, &key, &control).await
 }
 
@@ -111,15 +112,15 @@ pub(super) struct Page {
 }
 
 pub(super) async fn bans(State(node): State<Node>, Query(page): Query<Page>) -> Reply {
-    list(node, "bans", |effect| *effect == Effect::Ban, page).await
+    page_of("bans", page, move |offset, limit| node.operator().bans(offset, limit)).await
 }
 
 pub(super) async fn overrides(State(node): State<Node>, Query(page): Query<Page>) -> Reply {
-    list(node, "overrides", |effect| matches!(effect, Effect::Override { .. }), page).await
+    page_of("overrides", page, move |offset, limit| node.operator().overrides(offset, limit)).await
 }
 
 pub(super) async fn plans(State(node): State<Node>, Query(page): Query<Page>) -> Reply {
-    list(node, "plans", |effect| matches!(effect, Effect::Plan(_)), page).await
+    page_of("plans", page, move |offset, limit| node.operator().plans(offset, limit)).await
 }
 
 #[derive(Deserialize)]
@@ -134,18 +135,14 @@ struct Search {
 pub(super) async fn search(State(node): State<Node>, body: Bytes) -> Reply {
     let Search { search, limit, offset } = input::body(&body)?;
     let text = search.unwrap_or_default();
-    let find = move |skip, take| node.operator().search_controls(&text, skip, take);
+    let find = move |offset, limit| node.operator().search(&text, offset, limit);
     page_of("entries", Page { limit, offset }, find).await
-}
-
-async fn list(node: Node, name: &'static str, wanted: fn(&Effect) -> bool, page: Page) -> Reply {
-    page_of(name, page, move |skip, take| node.operator().list(wanted, skip, take)).await
 }
 
 async fn page_of(
     name: &'static str,
     page: Page,
-    find: impl FnOnce(usize, usize) -> (Vec<Control>, usize) + Send + 'static,
+    find: impl FnOnce(usize, usize) -> ControlPage + Send + 'static,
 ) -> Reply {
     let (offset, limit) = (page.offset.unwrap_or(0), page.limit.unwrap_or(USUAL_PAGE));
     if limit > LARGEST_PAGE {
@@ -156,7 +153,7 @@ async fn page_of(
     // Passing over a large offset would hold up the probes.
     let listing = tokio::task::spawn_blocking(move || find(offset, limit));
     let stopped = |_| Rejection(http::StatusCode::SERVICE_UNAVAILABLE, "stopping".to_owned());
-    let (controls, total) = listing.await.map_err(stopped)?;
+    let ControlPage { controls, total, .. } = listing.await.map_err(stopped)?;
     Ok(Json(json!({ name: controls.iter().map(control_json).collect::<Value>(), "total": total })))
 }
 

@@ -1,7 +1,8 @@
 //! What a change does for its client, in sentences.
 
 use penstock::internal::{self, Source, TierSettings, WrittenKey, parse_network};
-use penstock::{ClientReport, CounterReport, Effect, Limit, Relation, ResetReport};
+use penstock::operator::{ClientReport, CounterReport, Relation, ResetReport};
+use penstock::{Effect, Limit};
 
 use super::Node;
 use crate::numbers::count;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use axum::Json;
 use axum::extract::State;
-use penstock::internal::{self, TierSettings};
-use penstock::{OnStoreError, Traffic};
+use penstock::OnStoreError;
+use penstock::internal::{self, TierSettings, Traffic};
 use serde_json::{Map, Value, json};
 
 use super::Node;

@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::{Query, State};
 use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
-use penstock::{KeyUsage, UsageListing};
+use penstock::operator::{KeyUsage, UsageListing};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::yield_now;

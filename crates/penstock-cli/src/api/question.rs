@@ -41,7 +41,7 @@ impl Question {
     pub fn checked(self) -> Result<Described, Rejection> {
         let method = Method::from_bytes(self.method.to_ascii_uppercase().as_bytes())
             .map_err(|_| Rejection::malformed("`method` is not an HTTP method"))?;
-        let peer = penstock::parse_address(&self.ip)
+        let peer = penstock::adapter::parse_address(&self.ip)
             .ok_or_else(|| Rejection::malformed("`ip` is not an IP address"))?;
         if !is_target(&self.path) {
             return Err(Rejection::malformed("`path` must start with `/`"));

@@ -15,6 +15,6 @@ impl Rejection {
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
-        penstock::problem(self.0, &self.1).map(Body::from)
+        penstock::adapter::problem(self.0, &self.1).map(Body::from)
     }
 }

@@ -213,7 +213,9 @@ fn body() -> Kind<String> {
 
 fn address() -> Kind<IpAddr> {
     let fix = "write an address such as \"203.0.113.7\"";
-    Kind::new(Shape::Text, move |text| penstock::parse_address(text).ok_or_else(|| fix.to_owned()))
+    Kind::new(Shape::Text, move |text| {
+        penstock::adapter::parse_address(text).ok_or_else(|| fix.to_owned())
+    })
 }
 
 fn header_name() -> Kind<HeaderName> {

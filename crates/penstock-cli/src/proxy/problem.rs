@@ -22,7 +22,7 @@ impl Problem {
     }
 
     pub fn into_response(self) -> Response<Bytes> {
-        let mut response = penstock::problem(self.status, self.detail);
+        let mut response = penstock::adapter::problem(self.status, self.detail);
         if self.status == StatusCode::METHOD_NOT_ALLOWED {
             let methods = HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
             response.headers_mut().insert(ALLOW, methods);

@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use penstock::{KeyId, KnownKey};
+use penstock::KeyId;
+use penstock::adapter::KnownKey;
 use smallvec::SmallVec;
 
 use crate::counter_list::Counter;

@@ -4,11 +4,12 @@ use std::net::IpAddr;
 
 use http::header::{AUTHORIZATION, COOKIE, FORWARDED, ORIGIN, REFERER};
 use http::{HeaderName, Method};
+use penstock::adapter::parse_address;
 use penstock::internal::{
     Condition, Count, JwtKey, KeyPart, KeySpec, Settings, Source, TierSettings, UsageSettings,
     UsageSource, Window, WrittenKey, is_private,
 };
-use penstock::{Algorithm, Limit, OnMissingKey, Policy, parse_address};
+use penstock::{Algorithm, Limit, OnMissingKey, Policy};
 
 use super::entry::Entry;
 use super::log::{Extra, FieldMapping, header_names};

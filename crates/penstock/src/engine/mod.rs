@@ -53,6 +53,7 @@ pub(crate) use self::inspect::{CounterName, Inspection};
 pub use self::known_key::KnownKey;
 pub use self::limiter::Limiter;
 pub(crate) use self::limiter::WeakLimiter;
+pub use self::receipt::Receipt;
 pub use self::request::Request;
 pub use self::settlement::Settlement;
 pub use self::tier_decision::TierDecision;

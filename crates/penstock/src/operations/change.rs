@@ -9,6 +9,7 @@ use super::labels;
 use super::look_up::readings_of;
 use super::operator::OperationError::{self, Invalid, NotFound};
 use super::operator::{Operator, tier_named};
+use super::report::ControlPage;
 use super::subjects::{as_counted, label_of, shown, subjects, subjects_as_written};
 use crate::controls::{Change, Control, ControlKind, Controls, Effect, Slot, Subject};
 use crate::events::Event;
@@ -35,7 +36,7 @@ impl Operator<'_> {
         effect: Effect,
         term: Option<Duration>,
     ) -> Result<Control, OperationError> {
-        self.put_labelled(key, effect, term, "").await
+        self.put_with_label(key, effect, term, "").await
     }
 
     /// [`Self::put`] with a name for the client, such as [`Self::usage`] gives with a plan. Where
@@ -44,7 +45,7 @@ impl Operator<'_> {
     /// # Errors
     ///
     /// Also where the name has over 256 bytes or several lines, or gives away a secret key.
-    pub async fn put_labelled(
+    pub async fn put_with_label(
         self,
         key: &str,
         effect: Effect,
@@ -145,28 +146,37 @@ impl Operator<'_> {
         Ok(())
     }
 
-    /// One page of the controls of the kinds that `wanted` picks, newest first, and how many there
-    /// are in all. `wanted` is asked about one ban, one plan and one override of each tier.
-    pub fn list(
-        self,
-        wanted: fn(&Effect) -> bool,
-        skip: usize,
-        take: usize,
-    ) -> (Vec<Control>, usize) {
+    /// Up to `limit` of the bans in force, after the newest `offset`.
+    pub fn bans(self, offset: usize, limit: usize) -> ControlPage {
+        self.list(|effect| *effect == Effect::Ban, offset, limit)
+    }
+
+    /// As [`Self::bans`], for the overrides that were set at run time.
+    pub fn overrides(self, offset: usize, limit: usize) -> ControlPage {
+        self.list(|effect| matches!(effect, Effect::Override { .. }), offset, limit)
+    }
+
+    /// As [`Self::bans`], for the assigned plans.
+    pub fn plans(self, offset: usize, limit: usize) -> ControlPage {
+        self.list(|effect| matches!(effect, Effect::Plan(_)), offset, limit)
+    }
+
+    /// `wanted` is asked about one ban, one plan and one override of each tier.
+    fn list(self, wanted: fn(&Effect) -> bool, offset: usize, limit: usize) -> ControlPage {
         let ((controls, now), policy) = (self.snapshot(), self.0.policy());
         let mut controls = Controls::clone(&controls);
         controls.drop_ended(now);
         let (total, found) = controls.newest_first(wanted);
-        let page = found.skip(skip).take(take);
-        (page.map(|control| shown(control, &policy.settings)).collect(), total)
+        let page = found.skip(offset).take(limit).map(|control| shown(control, &policy.settings));
+        ControlPage { controls: page.collect(), total }
     }
 
-    /// Like [`Self::list`], for the controls of any kind that `text` names, or is a part of the key,
+    /// As [`Self::bans`], for the controls of any kind that `text` names, or is a part of the key,
     /// label, plan or tier of. Empty text finds all. It reads every control.
-    pub fn search_controls(self, text: &str, skip: usize, take: usize) -> (Vec<Control>, usize) {
+    pub fn search(self, text: &str, offset: usize, limit: usize) -> ControlPage {
         let text = text.trim();
         if text.is_empty() {
-            return self.list(|_| true, skip, take);
+            return self.list(|_| true, offset, limit);
         }
         let ((controls, now), policy) = (self.snapshot(), self.0.policy());
         let (settings, wanted) = (&policy.settings, text.to_lowercase());
@@ -187,8 +197,8 @@ impl Operator<'_> {
         };
         let in_force = controls.newest_first(|_| true).1.filter_map(|it| it.in_force(now));
         let found: Vec<&Control> = in_force.filter(is_wanted).collect();
-        let page = found.iter().skip(skip).take(take).map(|control| shown(control, settings));
-        (page.collect(), found.len())
+        let page = found.iter().skip(offset).take(limit).map(|control| shown(control, settings));
+        ControlPage { controls: page.collect(), total: found.len() }
     }
 
     async fn commit(self, changes: Vec<Change>) -> Result<(), OperationError> {

@@ -31,6 +31,7 @@ impl Operator<'_> {
     /// # Errors
     ///
     /// Where Redis can't be reached.
+    #[doc(hidden)]
     pub async fn room_for(
         self,
         explanation: &Explanation,

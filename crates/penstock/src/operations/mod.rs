@@ -24,6 +24,6 @@ pub use self::billing::{KeyUsage, UsageListing};
 pub use self::history::{History, HistorySeries};
 pub use self::nodes::Host;
 pub use self::operator::{OperationError, Operator};
-pub use self::report::{ClientReport, CounterReport, Relation, ResetReport, Verdict};
+pub use self::report::{ClientReport, ControlPage, CounterReport, Relation, ResetReport, Verdict};
 pub use self::status::{Status, Traffic};
 pub use self::transfer::{Export, Import, ImportReport};

@@ -10,7 +10,7 @@ use crate::store::NodeReport;
 pub struct Host {
     /// False where it only shows what other nodes do. It then takes no share of a limit.
     pub decides: bool,
-    /// Adds to [`Status::problems`](crate::Status::problems). It must not hold the limiter.
+    /// Adds to [`Status::problems`](crate::operator::Status::problems). It must not hold the limiter.
     pub problems: Box<dyn Fn() -> Vec<&'static str> + Send + Sync>,
 }
 
@@ -42,6 +42,7 @@ impl Operator<'_> {
     /// # Errors
     ///
     /// Where Redis can't be reached.
+    #[doc(hidden)]
     pub async fn nodes(self) -> Result<Vec<NodeReport>, OperationError> {
         let core = self.0.core();
         let mut nodes = core.store.nodes().await?;

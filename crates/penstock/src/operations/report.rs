@@ -144,6 +144,16 @@ impl CounterReport {
     }
 }
 
+/// Some of the bans, overrides or plans in force, newest first.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ControlPage {
+    /// Those on this page.
+    pub controls: Vec<Control>,
+    /// How many there are on all pages.
+    pub total: usize,
+}
+
 /// What a reset did.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -36,6 +36,7 @@ pub struct Status {
     /// Live counters that were dropped at the cap.
     pub evictions: u64,
     /// Notes of the index of refusals in this process: with Redis, those that it has yet to get.
+    #[doc(hidden)]
     pub refusal_notes: usize,
     /// A peer that isn't trusted and has seemed to be a proxy in the last ten minutes. If it is
     /// one, all its clients share its counters.
@@ -123,6 +124,7 @@ impl Operator<'_> {
     /// # Errors
     ///
     /// Where the policy has no such tier.
+    #[doc(hidden)]
     pub fn traffic(self, tier: &str, keys: usize) -> Result<Traffic, OperationError> {
         tier_named(&self.0.policy().settings, tier)?;
         let metrics = self.0.core().metrics.tier(tier);

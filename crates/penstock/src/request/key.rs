@@ -34,7 +34,7 @@ const IPV4_MARKER: u32 = 0x0420;
 const IPV6_MARKER: u32 = 0x0600;
 
 impl KeyId {
-    /// Stands for every key that a [`KnownKey`](crate::KnownKey) gives no id for.
+    /// Stands for every key that a [`KnownKey`](crate::adapter::KnownKey) gives no id for.
     pub const UNKNOWN: Self = Self { head: 0, tail: 0 };
 
     /// The key of an address: an IPv6 one counts as its network of `ipv6_prefix` bits.

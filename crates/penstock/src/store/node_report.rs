@@ -17,7 +17,7 @@ pub struct NodeReport {
     pub last_seen: u64,
     /// Whether it has missed a turn at that.
     pub is_silent: bool,
-    /// Its [`Status::problems`](crate::Status::problems) at that time.
+    /// Its [`Status::problems`](crate::operator::Status::problems) at that time.
     pub problems: Vec<String>,
     /// False for a `serve` that has only an admin listener.
     pub decides: bool,

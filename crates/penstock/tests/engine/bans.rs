@@ -32,7 +32,7 @@ async fn send(rig: &Rig, peer: &str, target: &str, lines: &[(&str, &str)]) -> Al
 }
 
 fn bans(limiter: &Limiter) -> Vec<Control> {
-    limiter.operator().list(|effect| *effect == Effect::Ban, 0, 100).0
+    limiter.operator().bans(0, 100).controls
 }
 
 async fn a_trap_bans_at_once_and_for_its_term(start: impl Start) {
@@ -275,7 +275,7 @@ async fn a_flood_fills_the_cap_and_the_queue_and_no_more() {
     assert_eq!(kinds.try_iter().last(), Some("limit.reached"));
 
     operator.put("192.0.2.2", Effect::Ban, None).await.unwrap();
-    assert_eq!(operator.list(|effect| *effect == Effect::Ban, 0, 0).1, 50_002);
+    assert_eq!(operator.bans(0, 0).total, 50_002);
     assert_eq!(send(&rig, "192.0.2.1", "/", &[]).await.reason(), Reason::Banned);
 }
 

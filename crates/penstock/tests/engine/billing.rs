@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use penstock::{Caller, Effect, KeyUsage, Limit, Limiter, ManualClock, OperationError, Settlement};
+use penstock::operator::KeyUsage;
+use penstock::{Caller, Effect, Limit, Limiter, ManualClock, OperationError, Settlement};
 
 use crate::{Rig, START, Start, on_both_stores};
 

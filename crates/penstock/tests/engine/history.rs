@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use http::{HeaderMap, Method};
-use penstock::{History, HistorySeries, RefusedClient, Request};
+use penstock::Request;
+use penstock::internal::{History, HistorySeries, RefusedClient};
 
 use crate::{Rig, START, Start, on_both_stores};
 

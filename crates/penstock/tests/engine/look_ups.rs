@@ -4,10 +4,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use http::{HeaderMap, Method};
-use penstock::{
-    Allowance, Caller, ClientReport, Effect, Limit, Relation, Request, Settlement, TierHandle,
-    Verdict,
-};
+use penstock::operator::{ClientReport, Relation, Verdict};
+use penstock::{Allowance, Caller, Effect, Limit, Request, Settlement, TierHandle};
 
 use crate::{PEER, Rig, Start, on_both_stores};
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use penstock::operator::ControlPage;
 use penstock::{ControlKind, Effect, Limit, OperationError, Reason};
 
 use crate::{Start, on_both_stores};
@@ -59,7 +60,7 @@ async fn a_timed_entry_lies_over_a_lasting_one(start: impl Start) {
     operator.put(KEY, Effect::Ban, Some(TERM)).await.unwrap();
     rig.clock.advance(TERM);
     assert_eq!(rig.get("/").await.reason(), Reason::Banned);
-    let (bans, total) = operator.list(|effect| *effect == Effect::Ban, 0, 10);
+    let ControlPage { controls: bans, total, .. } = operator.bans(0, 10);
     assert_eq!((bans[0].until, total), (None, 1));
 
     operator.put(KEY, Effect::Ban, Some(TERM)).await.unwrap();

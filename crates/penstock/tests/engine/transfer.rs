@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use penstock::{ControlKind, Effect, ImportReport, Limit, OperationError};
+use penstock::operator::ImportReport;
+use penstock::{ControlKind, Effect, Limit, OperationError};
 
 use crate::{Rig, START, Start, on_both_stores};
 
@@ -164,7 +165,7 @@ async fn counters_that_would_evict_others_are_refused() {
     [&small, &exact].iter().for_each(|rig| rig.clock.advance(TEN_MINUTES));
     let error = import(&small, SAMPLE).await.unwrap_err().to_string();
     assert!(error.contains("room for 5 counters, so raise store.max_keys from 4"), "{error}");
-    assert_eq!(small.limiter.operator().list(|_| true, 0, 1).1, 0);
+    assert_eq!(small.limiter.operator().search("", 0, 1).total, 0);
     for changed in [(3, 5), (0, 0)] {
         assert_eq!(changes(import(&exact, SAMPLE).await.unwrap()), changed);
     }

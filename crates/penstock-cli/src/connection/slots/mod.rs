@@ -13,7 +13,7 @@ mod tests;
 use std::net::IpAddr;
 
 use ipnet::Ipv6Net;
-use penstock::counted_ip;
+use penstock::adapter::counted_ip;
 
 pub use self::connection_slot::ConnectionSlot;
 pub use self::requests::{RequestSlot, RequestSlots};

@@ -154,7 +154,7 @@ impl NoSlot {
             }
             Self::Full => (StatusCode::SERVICE_UNAVAILABLE, "Too many requests are in flight."),
         };
-        let mut response = penstock::problem(status, detail);
+        let mut response = penstock::adapter::problem(status, detail);
         response.headers_mut().insert(http::header::RETRY_AFTER, HeaderValue::from_static("1"));
         response
     }

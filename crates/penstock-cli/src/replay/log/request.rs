@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use penstock::parse_address;
+use penstock::adapter::parse_address;
 use percent_encoding::percent_encode_byte;
 
 const LONGEST_METHOD: usize = 32;

@@ -28,7 +28,7 @@ impl Clients {
     }
 
     pub fn count(&mut self, address: IpAddr, is_refused: bool) {
-        let client = match penstock::counted_ip(address) {
+        let client = match penstock::adapter::counted_ip(address) {
             IpAddr::V4(address) => address.to_ipv6_mapped(),
             IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() & self.ipv6_mask),
         };

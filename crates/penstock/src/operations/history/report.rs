@@ -74,6 +74,7 @@ impl Operator<'_> {
     /// # Errors
     ///
     /// Where `minutes` is not from 1 to 1,440. A failure of Redis is given as [`History::missing`].
+    #[doc(hidden)]
     pub async fn history(
         self,
         minutes: u64,

@@ -10,7 +10,7 @@ use crate::policy::Policy;
 use crate::store::{CounterSet, Listing};
 use crate::time::Millis;
 
-/// A limiter's bans, overrides, plans and long counters, as JSON lines that [`Import`](crate::Import) takes.
+/// A limiter's bans, overrides, plans and long counters, as JSON lines that [`Import`](crate::operator::Import) takes.
 ///
 /// The entries are as they stood at the start, and each counter as it stood when it was read.
 pub struct Export {

@@ -19,7 +19,7 @@ const LONGEST_LINE: usize = 64 * 1024;
 /// All of them are held until the last has been checked.
 const MOST_COUNTERS: usize = 10_000_000;
 
-/// Takes in what an [`Export`](crate::Export) wrote. Nothing changes before [`Self::apply`].
+/// Takes in what an [`Export`](crate::operator::Export) wrote. Nothing changes before [`Self::apply`].
 pub struct Import {
     limiter: Limiter,
     policy: Arc<Policy>,
