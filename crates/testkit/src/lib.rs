@@ -5,6 +5,7 @@
 mod certificates;
 mod client;
 mod gateways;
+pub mod manual;
 mod penstock;
 mod port;
 mod process;
