@@ -9,6 +9,8 @@ static_resources:
               typed_config:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: ingress
+                # For a load balancer on 127.0.0.1, Envoy then names its own host's address. List
+                # that in Penstock's clients.trusted_proxies.
                 use_remote_address: true
                 upgrade_configs:
                   - upgrade_type: websocket
@@ -28,6 +30,7 @@ static_resources:
                       status_code: 503
                 http_filters:
                   # Under the usual name, a route that turns off the site's own ext_authz would turn this off too.
+                  # Put it behind a buffer filter, whose size limit misses a body that arrives during the check.
                   - name: penstock
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz

@@ -1,4 +1,4 @@
-//! Keeps load on nodes whose Redis is far away or fails, and holds the outcome to `docs/redis.md`.
+//! Keeps load on nodes whose Redis is far away or fails, and holds the outcome to `docs/stores.md`.
 
 mod distance;
 mod striking;

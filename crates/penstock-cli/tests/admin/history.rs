@@ -39,7 +39,7 @@ fn total(series: &Value, outcome: &str) -> u64 {
 
 /// For the user that the docs describe.
 fn restricted_url(redis: &Redis) -> String {
-    let docs = std::fs::read_to_string(testkit::repository().join("docs/redis-hosts.md")).unwrap();
+    let docs = std::fs::read_to_string(testkit::repository().join("docs/stores.md")).unwrap();
     let rule = docs.lines().find(|line| line.starts_with("ACL SETUSER ")).unwrap();
     redis.servers.iter().for_each(|server| server.run(rule));
     redis.url().replace("://", "://penstock:PASSWORD@")

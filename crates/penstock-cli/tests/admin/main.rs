@@ -10,6 +10,7 @@ mod finding;
 mod health;
 mod history;
 mod ipv6;
+mod manual;
 mod metrics;
 mod nodes;
 mod recovery;

@@ -97,6 +97,11 @@ impl Files {
         self
     }
 
+    pub fn rewrite(mut self, name: &str, text: String) -> Self {
+        self.texts.iter_mut().find(|file| file.0 == name).unwrap().1 = text;
+        self
+    }
+
     #[track_caller]
     pub fn insert_before(self, place: &str, lines: &str) -> Self {
         self.replace(place, &format!("{lines}\n{place}"))

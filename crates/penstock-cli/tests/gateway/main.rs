@@ -8,6 +8,7 @@ mod endpoints;
 mod examples;
 mod failures;
 mod keys;
+mod manual;
 mod nginx_front;
 mod parity;
 mod recipes;

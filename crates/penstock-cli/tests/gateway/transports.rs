@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::sync::{Mutex, mpsc};
 
-use testkit::{Authority, Connection, Request, Upstream, run, tool, wait_until};
+use testkit::{Authority, Connection, Request, Upstream, manual, run, tool, wait_until};
 
 use crate::ONE_LOGIN;
 use crate::deployed::{Deployment, Files, Kind, with_each_gateway};
@@ -18,22 +18,13 @@ const NGINX_TLS_SITE: &str = r#"
     # SSI takes the length off, as a gRPC server has none.
     location /shop.Orders/ { ssi on; ssi_types *; add_trailer grpc-status 0; return 200 "from $remote_addr"; }"#;
 
-/// As the manual has it.
-const NGINX_GRPC_FRONT: &str = "
-    location /shop.Orders/ {
-        grpc_pass grpcs://127.0.0.80:8000;
-        grpc_ssl_protocols TLSv1.2 TLSv1.3;
-        grpc_bind 127.0.0.80;
-        grpc_set_header Host $penstock_host;
-        grpc_set_header X-Penstock-Client $penstock_client;
-    }";
-
 fn with_tls(kind: Kind, cert: &str, key: &str) -> Files {
     let files = Files::shipped(kind);
     match kind {
         Kind::Nginx => {
+            let grpc = manual::block("gateways.md#grpc-through-nginx", "nginx").replace(":443", ":8000");
             let tls = format!("ssl http2; ssl_certificate {cert}; ssl_certificate_key {key};");
-            (files.replace("listen 127.0.0.1:8000;", &format!("listen 127.0.0.1:8000 {tls}{NGINX_GRPC_FRONT}")))
+            (files.replace("listen 127.0.0.1:8000;", &format!("listen 127.0.0.1:8000 {tls}{grpc}")))
                 .replace("listen 127.0.0.80:8000;", &format!("listen 127.0.0.80:8000 {tls} ssl_protocols TLSv1.3;"))
                 .replace("include penstock-site.conf;", &format!("include penstock-site.conf;{NGINX_TLS_SITE}"))
         }

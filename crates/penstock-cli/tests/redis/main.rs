@@ -67,7 +67,7 @@ impl Deref for Node {
 
 /// The very rule that the docs give, with the password `hunter2`.
 fn documented_user() -> String {
-    let docs = fs::read_to_string(testkit::repository().join("docs/redis-hosts.md")).unwrap();
+    let docs = fs::read_to_string(testkit::repository().join("docs/stores.md")).unwrap();
     let rule = docs.lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
     rule.replace("PASSWORD", "hunter2")
 }

@@ -1,4 +1,4 @@
-//! A counter's state as bytes. This is a stored format, which `docs/memory.md` describes.
+//! A counter's state as bytes. This is a stored format, which `docs/formats.md` describes.
 
 use bytes::{Buf, BufMut};
 

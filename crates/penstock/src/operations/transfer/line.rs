@@ -1,4 +1,4 @@
-//! One line of an export. This is a stored format, which `docs/backup.md` describes.
+//! One line of an export. This is a stored format, which `docs/formats.md` describes.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! An entry as the state file holds it. This is a stored format, which `docs/memory.md` describes.
+//! An entry as the state file holds it. This is a stored format, which `docs/formats.md` describes.
 
 use bytes::{Buf, BufMut};
 

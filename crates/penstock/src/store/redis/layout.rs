@@ -1,4 +1,4 @@
-//! The names of keys. They are a stored format, which `docs/redis.md` describes.
+//! The names of keys. They are a stored format, which `docs/formats.md` describes.
 
 use std::ops::RangeInclusive;
 

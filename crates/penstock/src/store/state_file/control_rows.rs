@@ -1,4 +1,4 @@
-//! Controls as the state file holds them. This is a stored format, which `docs/memory.md` describes.
+//! Controls as the state file holds them. This is a stored format, which `docs/formats.md` describes.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! The file's tables. This is a stored format, which `docs/memory.md` describes.
+//! The file's tables. This is a stored format, which `docs/formats.md` describes.
 
 use redb::{
     Database, Error, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition,

@@ -1,4 +1,4 @@
-//! Controls as Redis holds them. This is a stored format, which `docs/redis-controls.md` describes.
+//! Controls as Redis holds them. This is a stored format, which `docs/formats.md` describes.
 
 use std::net::IpAddr;
 
