@@ -2,22 +2,18 @@
 
 mod admin;
 mod api;
-mod body_budget;
 mod cases;
 mod command;
 mod config;
 mod connection;
-mod counter_list;
 mod demo;
 mod gateway;
-mod held;
 mod logging;
 mod numbers;
 mod page;
 mod proxy;
 mod replay;
 mod server;
-mod spreadsheet;
 mod trial;
 
 use std::io::{self, ErrorKind, Write};

@@ -9,6 +9,11 @@ use parking_lot::RwLock;
 /// Milliseconds: a length of time, or an instant counted from 1970.
 pub type Millis = u64;
 
+pub(crate) const SECOND: Millis = 1_000;
+pub(crate) const MINUTE: Millis = 60 * SECOND;
+pub(crate) const HOUR: Millis = 60 * MINUTE;
+pub(crate) const DAY: Millis = 24 * HOUR;
+
 /// One reading of a [`Clock`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment {

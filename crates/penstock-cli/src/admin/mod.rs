@@ -30,8 +30,8 @@ use subtle::ConstantTimeEq;
 pub use self::health::Health;
 use self::scrape::Scrapes;
 use crate::api::Rejection;
-use crate::body_budget::read_first;
 use crate::config::LiveConfig;
+use crate::connection::body_budget::read_first;
 
 const LARGEST_BODY: usize = 256 * 1024;
 

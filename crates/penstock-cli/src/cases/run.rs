@@ -11,9 +11,9 @@ use penstock::{Allowance, Explanation, Settlement};
 use super::expectation::{describe, units_left};
 use super::{Case, Sending, Step};
 use crate::config::Config;
-use crate::held::Held;
 use crate::numbers::{Millis, count};
 use crate::trial::Trial;
+use crate::trial::waiting::Held;
 
 /// The first step of a case that didn't get what it expects.
 pub struct Failure {

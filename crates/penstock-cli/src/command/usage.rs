@@ -77,6 +77,6 @@ fn write_row(out: &mut impl Write, [id, label, plan, used, limit]: [String; 5]) 
 fn write_record(out: &mut impl Write, cells: [String; 5]) -> io::Result<()> {
     // One record at a time, and its flush goes no farther than this buffer.
     let mut record = csv::WriterBuilder::new().buffer_capacity(128).from_writer(Vec::new());
-    record.write_record(cells.map(|cell| crate::spreadsheet::as_text(&cell)))?;
+    record.write_record(cells.map(|cell| crate::command::spreadsheet::as_text(&cell)))?;
     out.write_all(&record.into_inner().map_err(|error| error.into_error())?)
 }

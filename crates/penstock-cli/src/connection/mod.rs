@@ -1,7 +1,8 @@
 //! One client's connection, on any listener: its protocols, its limits and its end.
 
 mod activity;
-mod budget;
+pub(crate) mod body_budget;
+mod buffer_budget;
 mod http1;
 mod http2;
 mod inbound;

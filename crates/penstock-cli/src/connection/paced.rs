@@ -16,7 +16,7 @@ use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 use tokio::task::coop;
 
-use super::budget::{LARGE_BUFFER, LargeBuffers, Reservation};
+use super::buffer_budget::{LARGE_BUFFER, LargeBuffers, Reservation};
 use super::transport::MAX_READ;
 
 /// Less than this is joined with the next frame whatever the budget says.

@@ -11,7 +11,7 @@ use std::time::Instant;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::activity::Activity;
-use super::budget::{Budget, Reservation};
+use super::buffer_budget::{Budget, Reservation};
 use super::slots::ConnectionSlot;
 use super::transport::{Bounded, MAX_READ, Transport};
 use super::watchdog::MAX_LINGER;

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
 use tokio_util::either::Either;
 
-use super::budget::{LARGE_BUFFER, LargeBuffers, Reservation};
+use super::buffer_budget::{LARGE_BUFFER, LargeBuffers, Reservation};
 
 /// A TCP stream, with or without TLS.
 pub type Transport = Either<TcpStream, Box<TlsStream<TcpStream>>>;

@@ -18,8 +18,8 @@ use penstock::Limiter;
 
 pub use self::rejections::write_metrics;
 use crate::api::Rejection;
-use crate::body_budget::read_first;
 use crate::config::LiveConfig;
+use crate::connection::body_budget::read_first;
 
 /// Expects the peer's `SocketAddr` and the `BodyBudget` in each request's extensions.
 pub fn router(limiter: Limiter, config: LiveConfig) -> Router {

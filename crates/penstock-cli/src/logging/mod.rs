@@ -1,5 +1,6 @@
 //! Logs on standard error, and a way to keep repeated events from flooding them.
 
+pub(crate) mod counter_list;
 mod queue;
 
 use std::io::{self, IsTerminal};

@@ -15,7 +15,7 @@ use penstock::{Decision, TierDecision};
 
 use super::client::Client;
 use crate::config::AccessLog;
-use crate::counter_list;
+use crate::logging::counter_list;
 use crate::logging::{ACCESS, Throttle};
 
 /// nginx's status for a request whose client left before the response.

@@ -9,7 +9,7 @@ use penstock::Limiter;
 use super::headers;
 use super::login::Logins;
 use super::settings::{Proxy, ProxySettings};
-use crate::body_budget::BodyBudget;
+use crate::connection::body_budget::BodyBudget;
 
 pub(super) struct Client {
     pub version: u64,

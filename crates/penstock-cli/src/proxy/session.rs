@@ -20,8 +20,8 @@ use super::forward::forward;
 use super::problem::Problem;
 use super::settings::Proxy;
 use super::upload::Upload;
-use crate::body_budget::{BodyBudget, BodyFault};
 use crate::connection::Inbound;
+use crate::connection::body_budget::{BodyBudget, BodyFault};
 use crate::connection::slots::{NoSlot, RequestSlots};
 
 /// A response, alone or with the slot that its request took.

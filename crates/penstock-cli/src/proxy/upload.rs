@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::headers;
-use crate::body_budget::{BodyFault, BodyReservation};
+use crate::connection::body_budget::{BodyFault, BodyReservation};
 use crate::connection::{HangupWatch, Inbound, InboundError, Paced};
 
 /// How long a body waits for `100 Continue`, which an upstream need not send (RFC 9110, 10.1.1).

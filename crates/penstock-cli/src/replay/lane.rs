@@ -9,8 +9,8 @@ use penstock::{Allowance, Decision, KeyId, Limiter, ManualClock, Request, Settle
 
 use super::entry::Entry;
 use super::scope::{Scope, Trial};
-use crate::held::Held;
 use crate::numbers::Millis;
+use crate::trial::waiting::Held;
 
 const WOULD_FETCH: &str = "the limiter tried to reach another server, which a replay never does";
 /// nginx's status for a request whose client left. It stays charged.

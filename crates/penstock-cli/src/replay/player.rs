@@ -11,7 +11,7 @@ use super::entry::Entry;
 use super::lane::{Lane, Turn};
 use super::log::Extra;
 use super::scope::{FORWARDED_FOR, REFUSED_BY, Scope, Trial};
-use crate::counter_list;
+use crate::logging::counter_list;
 use crate::numbers::Millis;
 
 pub struct Player<'a> {

@@ -6,7 +6,7 @@ use penstock::KeyId;
 use penstock::adapter::KnownKey;
 use smallvec::SmallVec;
 
-use crate::counter_list::Counter;
+use crate::logging::counter_list::Counter;
 
 /// What a line must hold for the engine to judge one tier by itself.
 #[derive(Clone)]

@@ -14,7 +14,7 @@ use penstock::{Algorithm, Limit, OnMissingKey, Policy};
 use super::entry::Entry;
 use super::log::{Extra, FieldMapping, header_names};
 use super::recall::Needs;
-use crate::counter_list;
+use crate::logging::counter_list;
 
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 /// The attribute that names the tier which refused a request live. No policy can spell it.

@@ -5,8 +5,8 @@ use penstock::Algorithm;
 
 use super::resources::Resources;
 use super::workers;
-use crate::body_budget::BodyLimits;
 use crate::config::Config;
+use crate::connection::body_budget::BodyLimits;
 use crate::connection::slots::SlotLimits;
 
 /// A connection with a request, its link to the upstream and a small keyed body.

@@ -15,8 +15,8 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
-use crate::body_budget::BodyBudget;
 use crate::config::{Config, LiveConfig};
+use crate::connection::body_budget::BodyBudget;
 use crate::connection::slots::{ConnectionSlot, RequestSlots, SlotTable};
 use crate::connection::{self, Inbound, Timeouts, Transport, proxy_protocol, tls};
 use crate::logging::warn_throttled;

@@ -1,9 +1,8 @@
 use super::fixed_window::FixedWindow;
 use super::meter::{Mark, Meter, Quota};
 use super::saved::Saved;
-use crate::time::Millis;
+use crate::time::{DAY, Millis};
 
-const DAY: Millis = 86_400_000;
 /// How long a finished period stays readable.
 pub(crate) const KEPT_FOR: Millis = 35 * DAY;
 

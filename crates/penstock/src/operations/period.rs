@@ -8,9 +8,7 @@ use jiff::tz::Offset;
 
 use crate::algorithm::KEPT_FOR;
 use crate::policy::Window;
-use crate::time::Millis;
-
-const DAY: Millis = 86_400_000;
+use crate::time::{DAY, Millis};
 
 /// `name` is `current`, `previous`, or a day or month as `2026-03-31` or `2026-03`.
 pub(super) fn period(name: &str, window: Window, now: Millis) -> Result<Range<Millis>, String> {

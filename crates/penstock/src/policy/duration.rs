@@ -5,12 +5,7 @@ use std::time::Duration;
 use jiff::SpanRelativeTo;
 use jiff::fmt::friendly::SpanParser;
 
-use crate::time::Millis;
-
-const SECOND: Millis = 1_000;
-const MINUTE: Millis = 60 * SECOND;
-const HOUR: Millis = 60 * MINUTE;
-const DAY: Millis = 24 * HOUR;
+use crate::time::{DAY, HOUR, MINUTE, Millis, SECOND};
 
 /// Reads `500ms`, `60s`, `15 minutes`, `1h30m` or `1d`, to a whole number of milliseconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {

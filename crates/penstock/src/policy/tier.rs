@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use super::usage::UsageSettings;
 use crate::request::route::{HostPattern, RoutePattern};
 use crate::request::{Condition, KeyId, KeyPart, KeySpec, Source};
-use crate::time::Millis;
+use crate::time::{DAY, HOUR, Millis};
 
 /// In all of one limiter's lines.
 pub(crate) const MOST_WAITING: u32 = 100_000;
@@ -165,13 +165,13 @@ impl TierSettings {
 
     /// Whether its window is a day or more.
     pub fn is_quota(&self) -> bool {
-        self.window.nominal() >= Window::DAY
+        self.window.nominal() >= DAY
     }
 
     /// Whether its window or its block lasts an hour or more, which earns it a place in the state file.
     pub(crate) fn is_long(&self) -> bool {
         self.algorithm != Algorithm::Concurrency
-            && self.window.nominal().max(self.block_for.unwrap_or(0)) >= Window::DAY / 24
+            && self.window.nominal().max(self.block_for.unwrap_or(0)) >= HOUR
     }
 
     /// Whether its figures would tell a stranger how often someone else has failed.
@@ -258,15 +258,14 @@ pub enum Window {
 }
 
 impl Window {
-    const DAY: Millis = 86_400_000;
-    pub(crate) const LONGEST: Millis = 366 * Self::DAY;
+    pub(crate) const LONGEST: Millis = 366 * DAY;
 
     /// The length to show where one figure must stand for every window: a month is 30 days.
     pub fn nominal(self) -> Millis {
         match self {
             Self::Span(length) => length,
-            Self::CalendarDay => Self::DAY,
-            Self::CalendarMonth => 30 * Self::DAY,
+            Self::CalendarDay => DAY,
+            Self::CalendarMonth => 30 * DAY,
         }
     }
 
@@ -274,7 +273,7 @@ impl Window {
     pub fn length_from(self, unix: Millis) -> Millis {
         match self {
             Self::Span(length) => length,
-            Self::CalendarDay => Self::DAY - unix % Self::DAY,
+            Self::CalendarDay => DAY - unix % DAY,
             Self::CalendarMonth => Self::rest_of_month(unix),
         }
     }
@@ -293,7 +292,7 @@ impl Window {
         let today = jiff::Timestamp::from_millisecond(unix.cast_signed()).unwrap_or_default();
         let today = jiff::tz::Offset::UTC.to_datetime(today).date();
         let whole_days = Millis::from((today.days_in_month() - today.day()).unsigned_abs());
-        whole_days * Self::DAY + Self::CalendarDay.length_from(unix)
+        whole_days * DAY + Self::CalendarDay.length_from(unix)
     }
 
     /// Part of the stored format: milliseconds, `day` or `month`.

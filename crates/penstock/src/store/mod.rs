@@ -3,27 +3,20 @@
 // Parts of what memory keeps are there for Redis and its outages.
 #![cfg_attr(not(feature = "redis"), allow(dead_code))]
 
+mod bans_and_notices;
 mod charge;
 mod counter_set;
 mod counter_state;
 mod error;
-mod finding;
-mod history;
-mod keeping;
-mod listing;
 mod memory;
-mod new_bans;
-mod node_report;
-mod reacting;
 #[cfg_attr(not(feature = "redis"), path = "without_redis.rs")]
 mod redis;
 mod refusal_index;
-mod refusal_notes;
+mod report;
 mod settling;
 mod snapshot;
 mod stacking;
 mod state_file;
-mod stats;
 #[cfg(test)]
 #[cfg(feature = "redis")]
 mod tests;
@@ -38,23 +31,23 @@ pub(crate) use self::charge::{
 pub(crate) use self::counter_set::CounterSet;
 pub(crate) use self::counter_state::CounterState;
 pub use self::error::StoreError;
-pub use self::finding::{Finding, Severity};
-pub use self::history::RefusedClient;
-pub(crate) use self::history::{
-    HISTORY_LENGTH, HOUR, HistoryBatch, HistoryRow, HistoryRows, MINUTE, NAMED_IN_A_ROW, SAMPLED,
-    SCREENED, StoredHour,
-};
-use self::keeping::Keeping;
-pub(crate) use self::listing::Listing;
 use self::memory::MemoryStore;
-pub(crate) use self::new_bans::MOST_AUTOMATIC_BANS;
-pub use self::node_report::NodeReport;
-use self::redis::RedisStore;
+use self::redis::{RedisStore, Scan};
 use self::refusal_index::RefusalIndex;
 pub(crate) use self::refusal_index::{NotedCounter, RefusalNote};
+pub use self::report::finding::{Finding, Severity};
+pub use self::report::history::RefusedClient;
+pub(crate) use self::report::history::{
+    HISTORY_LENGTH, HistoryBatch, HistoryRow, HistoryRows, NAMED_IN_A_ROW, SAMPLED, SCREENED,
+    StoredHour,
+};
+pub use self::report::node_report::NodeReport;
+use self::report::node_report::policy_digest;
+pub(crate) use self::report::stats::StoreStats;
 pub use self::settling::Settling;
 use self::snapshot::ControlSnapshot;
-pub(crate) use self::stats::StoreStats;
+pub(crate) use self::snapshot::new_bans::MOST_AUTOMATIC_BANS;
+use self::state_file::persistence::Persistence;
 use crate::controls::{Change, Controls};
 use crate::policy::{Settings, Stacking, StoreSettings, TierSettings};
 use crate::request::KeyId;
@@ -70,13 +63,20 @@ pub async fn examine_store(settings: &StoreSettings) -> Vec<Finding> {
     if settings.url.is_some() { RedisStore::examine(settings).await } else { Vec::new() }
 }
 
+/// How far the listing of one tier's counters has come.
+#[derive(Default)]
+pub(crate) struct Listing {
+    shard: usize,
+    scan: Option<Scan>,
+}
+
 /// Every future that it gives runs on any executor.
 pub(crate) struct Store {
     /// With Redis, it counts only during outages.
     memory: Arc<MemoryStore>,
     redis: Option<RedisStore>,
     controls: Arc<ControlSnapshot>,
-    keeping: Keeping,
+    persistence: Persistence,
     refusal_index: RefusalIndex,
     clock: Clock,
 }
@@ -88,8 +88,15 @@ impl Store {
         let memory = Arc::new(MemoryStore::new(settings.max_keys, controls.clone(), clock.clone()));
         let start = |_| RedisStore::start(settings, memory.clone(), controls.clone(), &clock);
         let redis = settings.url.as_ref().map(start).transpose()?;
-        let keeping = Keeping::start(settings, &memory, &controls, &clock)?;
-        Ok(Self { memory, redis, controls, keeping, refusal_index: RefusalIndex::default(), clock })
+        let persistence = Persistence::start(settings, &memory, &controls, &clock)?;
+        Ok(Self {
+            memory,
+            redis,
+            controls,
+            persistence,
+            refusal_index: RefusalIndex::default(),
+            clock,
+        })
     }
 
     /// Waits until Redis has been tried, and the controls loaded if it answered.
@@ -101,7 +108,7 @@ impl Store {
 
     /// Refuses a quota that each restart would silently forget.
     pub(crate) fn check_keeps(&self, tier: &TierSettings) -> Result<(), StoreError> {
-        self.keeping.check(tier)
+        self.persistence.check(tier)
     }
 
     pub(crate) fn open(&self, tier: Arc<TierSettings>) -> CounterSet {
@@ -212,7 +219,7 @@ impl Store {
         if let Some(redis) = &self.redis {
             return redis.change_controls(changes).await;
         }
-        if let Some(file) = self.keeping.file() {
+        if let Some(file) = self.persistence.file() {
             return file.save(changes).await;
         }
         self.controls.apply(changes);
@@ -221,7 +228,7 @@ impl Store {
 
     /// Waits until the state file, if there is one, has every counter as it stands.
     pub(crate) async fn save(&self) -> Result<(), StoreError> {
-        match self.keeping.file() {
+        match self.persistence.file() {
             Some(file) => file.save(Vec::new()).await,
             None => Ok(()),
         }
@@ -234,7 +241,7 @@ impl Store {
 
     /// The state file's place, and why it is not up to date.
     pub(crate) fn state_file(&self) -> Option<(&Path, Option<String>)> {
-        self.keeping.status()
+        self.persistence.status()
     }
 
     /// Catches up with what other nodes have changed.
@@ -253,7 +260,7 @@ impl Store {
     /// Lets the other nodes see what this one enforces.
     pub(crate) fn note_policy(&self, settings: &Settings) {
         if let Some(redis) = &self.redis {
-            redis.note_policy(node_report::policy_digest(settings));
+            redis.note_policy(policy_digest(settings));
         }
     }
 
@@ -312,7 +319,7 @@ impl Store {
     pub(crate) fn sweep(&self, between_shards: fn()) {
         self.memory.sweep(between_shards);
         let now = self.clock.now().unix;
-        if self.redis.is_none() && self.keeping.file().is_none() {
+        if self.redis.is_none() && self.persistence.file().is_none() {
             self.controls.adopt_new_bans(now);
         }
         self.controls.drop_ended(now);

@@ -15,7 +15,7 @@ use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
 
-use crate::connection::budget::{Budget, Reservation};
+use crate::connection::buffer_budget::{Budget, Reservation};
 use crate::connection::transport::MAX_READ;
 
 static UNREAD_UPLOADS: Budget = Budget::new(32 * 1024 * 1024);

@@ -9,10 +9,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::engine::{Limiter, Reason};
-use crate::store::{
-    HISTORY_LENGTH, HOUR, HistoryBatch, HistoryRow, HistoryRows, MINUTE, StoreError,
-};
-use crate::time::Millis;
+use crate::store::{HISTORY_LENGTH, HistoryBatch, HistoryRow, HistoryRows, StoreError};
+use crate::time::{HOUR, MINUTE, Millis};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 /// Where all that has come is exempt, as probes are: those alone cost no call to Redis.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::metrics::{SCREENINGS, Tally};
 use crate::operations::operator::{OperationError, Operator};
-use crate::store::{HISTORY_LENGTH, HistoryRow, MINUTE, RefusedClient, SAMPLED, SCREENED};
-use crate::time::Millis;
+use crate::store::{HISTORY_LENGTH, HistoryRow, RefusedClient, SAMPLED, SCREENED};
+use crate::time::{MINUTE, Millis};
 
 const MOST_MINUTES: u64 = HISTORY_LENGTH / MINUTE;
 const NAMED: usize = 20;

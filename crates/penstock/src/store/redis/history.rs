@@ -8,11 +8,10 @@ use redis::Script;
 
 use super::controls::ControlLink;
 use crate::store::error::StoreError;
-use crate::store::history::{
-    HISTORY_LENGTH, HOUR, HistoryBatch, HistoryRow, MINUTE, NAMED_IN_A_ROW, RefusedClient,
-    StoredHour,
+use crate::store::report::history::{
+    HISTORY_LENGTH, HistoryBatch, HistoryRow, NAMED_IN_A_ROW, RefusedClient, StoredHour,
 };
-use crate::time::Millis;
+use crate::time::{HOUR, MINUTE, Millis};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/history.lua")));
 

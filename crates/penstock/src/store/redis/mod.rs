@@ -6,47 +6,24 @@
 //! The `redis` crate supplies only plain connections. Its own Cluster, Sentinel and reconnecting
 //! clients resend commands, and a call whose reply was lost must never run twice.
 
-mod address;
-mod arrears;
-mod carrying;
 mod checkup;
 mod connection;
 mod context;
 mod controls;
-mod deciding;
-mod discovery;
-mod distance;
-mod exhausted;
-mod flight;
-mod health;
+mod decision;
+mod dedup;
+mod dispatch;
+mod expiring_map;
 mod history;
-mod inbox;
-mod job;
-mod lapsing;
-mod layout;
 mod leases;
-mod master;
-mod once;
 mod outage;
-mod pending;
-mod posted;
 mod presence;
-mod queued;
+mod refusal_cache;
 mod refusal_index;
-mod refusals;
-mod relay;
-mod remote_clock;
-mod router;
 mod script;
-mod session;
-mod sharding;
-mod target;
 #[cfg(test)]
 mod tests;
-mod tls;
-mod url_options;
-mod verifier;
-mod wire;
+mod transfer;
 mod worker;
 
 use std::sync::Arc;
@@ -56,26 +33,26 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use tokio::sync::oneshot;
 
-pub(super) use self::carrying::Scan;
 use self::context::RedisContext;
 use self::controls::{ControlLink, ControlSync, LogEntry};
-use self::deciding::Deciding;
-use self::job::{CounterReply, Job, Operation};
-use self::once::Marks;
+use self::decision::DecisionFuture;
+use self::dedup::Deduplicator;
 use self::outage::Fallback;
+use self::script::job::{CounterReply, Job, Operation};
+pub(super) use self::transfer::Scan;
 use self::worker::Worker;
 use super::charge::{Adjustment, Charge, Charged, Mode, Ruling, Tell};
 use super::counter_set::CounterSet;
 use super::counter_state::CounterState;
 use super::error::StoreError;
-use super::finding::Finding;
-use super::history::{HistoryBatch, StoredHour};
 use super::memory::MemoryStore;
-use super::node_report::NodeReport;
 use super::refusal_index::Bucket;
+use super::report::finding::Finding;
+use super::report::history::{HistoryBatch, StoredHour};
+use super::report::node_report::NodeReport;
+use super::report::stats::{SharedStats, StoreStats};
 use super::settling::Settling;
 use super::snapshot::ControlSnapshot;
-use super::stats::{SharedStats, StoreStats};
 use crate::controls::Change;
 use crate::policy::{Stacking, StoreSettings};
 use crate::request::KeyId;
@@ -85,7 +62,7 @@ use crate::time::{Clock, Millis};
 pub(super) struct RedisStore {
     worker: Arc<Worker>,
     controls: Arc<ControlSync>,
-    marks: Arc<Marks>,
+    dedup: Arc<Deduplicator>,
     /// Dropping it ends the thread.
     _running: oneshot::Sender<()>,
 }
@@ -111,7 +88,7 @@ impl RedisStore {
         let worker = Worker::start(context, fallback, stopped)
             .map_err(|error| StoreError(format!("can't start the thread for Redis: {error}")))?;
         let controls = ControlSync::start(worker.clone(), controls);
-        Ok(Self { worker, controls, marks: Arc::default(), _running: running })
+        Ok(Self { worker, controls, dedup: Arc::default(), _running: running })
     }
 
     pub(super) async fn started(&self) {
@@ -123,7 +100,7 @@ impl RedisStore {
         match worker.refusals.recall(charges, stacking, context.clock.now().steady) {
             Ok(ruling) => Charged::Now(ruling),
             Err(asked) => {
-                Charged::Later(Box::pin(Deciding::start(worker, charges, stacking, asked)))
+                Charged::Later(Box::pin(DecisionFuture::start(worker, charges, stacking, asked)))
             }
         }
     }
@@ -137,7 +114,7 @@ impl RedisStore {
         mark: &Charge<'_>,
         prepare: impl FnOnce() -> Box<dyn FnOnce(bool) + Send>,
     ) {
-        self.marks.take(&self.worker, mark, prepare);
+        self.dedup.take(&self.worker, mark, prepare);
     }
 
     pub(super) async fn inspect(&self, peeks: &[Charge<'_>]) -> Result<Ruling, StoreError> {
@@ -198,7 +175,7 @@ impl RedisStore {
         states: Vec<CounterState>,
     ) -> Result<usize, StoreError> {
         let (worker, set) = (self.worker.clone(), set.clone());
-        self.worker.run(async move { carrying::raise(&worker.router, &set, &states).await }).await
+        self.worker.run(async move { transfer::raise(&worker.router, &set, &states).await }).await
     }
 
     pub(super) async fn change_controls(&self, changes: Vec<Change>) -> Result<(), StoreError> {
@@ -220,15 +197,15 @@ impl RedisStore {
     }
 
     pub(super) fn note_policy(&self, digest: String) {
-        self.controls.roll_call().set_policy(digest);
+        self.controls.heartbeat().set_policy(digest);
     }
 
     pub(super) fn note_health(&self, decides: bool, problems: &[&str]) {
-        self.controls.roll_call().set_health(decides, problems);
+        self.controls.heartbeat().set_health(decides, problems);
     }
 
     pub(super) async fn nodes(&self) -> Result<Vec<NodeReport>, StoreError> {
-        let own = self.controls.roll_call().field();
+        let own = self.controls.heartbeat().field();
         self.with_link(|link| async move {
             let context = link.context();
             let read = |mut it| async move { presence::read(&mut it, context).await };
@@ -289,11 +266,11 @@ impl RedisStore {
     }
 
     pub(super) async fn flush(&self) {
-        let (worker, controls, marks) =
-            (self.worker.clone(), self.controls.clone(), self.marks.clone());
+        let (worker, controls, dedup) =
+            (self.worker.clone(), self.controls.clone(), self.dedup.clone());
         let flushing = async move {
             tokio::join!(worker.flush(), controls.share_all_bans());
-            marks.flush(&worker).await;
+            dedup.flush(&worker).await;
         };
         let _stopped_already = self.worker.runtime.spawn(flushing).await;
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::connection::RedisConnection;
 use super::context::RedisContext;
-use crate::store::node_report::{NodeReport, process_name};
+use crate::store::report::node_report::{NodeReport, process_name};
 use crate::time::{Clock, Millis};
 
 pub(super) const KEY: &str = "nodes";

@@ -1,5 +1,5 @@
-use super::target::{RedisTarget, Topology};
-use super::wire::{ScriptReply, Terms};
+use super::connection::target::{RedisTarget, Topology};
+use super::script::encoding::{ScriptReply, Terms};
 use crate::policy::{Secret, StoreSettings};
 
 fn target(url: &str) -> Result<RedisTarget, String> {

@@ -11,15 +11,15 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Mutex, oneshot, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
-use super::arrears::Debt;
 use super::context::RedisContext;
-use super::flight::JOBS_PER_ROUND;
-use super::job::{CounterReply, Job, JobError, Operation, OwnedCharge};
+use super::dispatch::in_flight::JOBS_PER_ROUND;
+use super::dispatch::job_handle::JobHandle;
+use super::dispatch::router::Router;
 use super::leases::{self, Leases};
 use super::outage::Fallback;
-use super::posted::Posted;
-use super::refusals::Refusals;
-use super::router::Router;
+use super::outage::backfill::BackfillEntry;
+use super::refusal_cache::RefusalCache;
+use super::script::job::{CounterReply, Job, JobError, Operation, OwnedCharge};
 use crate::policy::Stacking;
 use crate::store::charge::{Adjustment, Charge, PerTier, Ruling, Tell};
 use crate::store::error::StoreError;
@@ -31,7 +31,7 @@ const MOST_WAITING_SETTLEMENTS: usize = 10_000;
 const SETTLEMENT_RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// So many go at a time, so that requests are not queued behind all of them.
 const RENEWALS_AT_ONCE: usize = 128;
-/// How often lapsed refusals are dropped, and arrears that arose outside an outage are paid.
+/// How often lapsed refusals are dropped, and what was counted locally is sent to Redis.
 const TIDYING_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Worker {
@@ -39,10 +39,10 @@ pub(super) struct Worker {
     pub runtime: Handle,
     pub fallback: Fallback,
     pub leases: Leases,
-    pub refusals: Refusals,
+    pub refusals: RefusalCache,
     unsettled: watch::Sender<usize>,
-    /// Held while arrears are on their way.
-    paying: Mutex<()>,
+    /// Held while the backfill is on its way.
+    backfilling: Mutex<()>,
 }
 
 impl Worker {
@@ -54,13 +54,13 @@ impl Worker {
     ) -> io::Result<Arc<Self>> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let worker = Arc::new(Self {
-            refusals: Refusals::new(),
+            refusals: RefusalCache::new(),
             router: Router::new(context),
             runtime: runtime.handle().clone(),
             fallback,
             leases: Leases::new(),
             unsettled: watch::Sender::new(0),
-            paying: Mutex::default(),
+            backfilling: Mutex::default(),
         });
         let own = worker.clone();
         // A task of its own, so that a stop doesn't cut a payment short.
@@ -108,7 +108,7 @@ impl Worker {
     /// Waits for a job, and remembers the counters that it shows to be spent.
     pub(super) async fn answers(
         &self,
-        mut posted: Posted,
+        mut posted: JobHandle,
     ) -> Result<PerTier<CounterReply>, JobError> {
         let answers = self.router.answers(&mut posted).await?;
         for (charge, answer) in posted.job.charges.iter().zip(&answers) {
@@ -177,13 +177,13 @@ impl Worker {
         Settling::timed(confirmed, async { overdue.await.is_ok() })
     }
 
-    pub(super) fn post_settlement(&self, job: Arc<Job>) -> (Arc<Job>, Posted) {
+    pub(super) fn post_settlement(&self, job: Arc<Job>) -> (Arc<Job>, JobHandle) {
         self.leases.release(&job.charges[0], job.lease);
         let posted = self.post_as_lease_stands(&job);
         (job, posted)
     }
 
-    fn post_as_lease_stands(&self, job: &Arc<Job>) -> Posted {
+    fn post_as_lease_stands(&self, job: &Arc<Job>) -> JobHandle {
         let post = |job| self.router.post(job, None);
         let renewed = self.leases.renew(&job.charges[0], job.lease, |renewal| post(renewal.into()));
         renewed.unwrap_or_else(|| post(job.clone()))
@@ -192,7 +192,7 @@ impl Worker {
     /// A settlement that is lost leaves its units spent, or its slot held until the lease lapses.
     pub(super) async fn see_settled(
         &self,
-        (job, mut posted): (Arc<Job>, Posted),
+        (job, mut posted): (Arc<Job>, JobHandle),
     ) -> Result<CounterReply, JobError> {
         let (charge, give_up) = (&job.charges[0], Instant::now() + SETTLEMENT_PATIENCE);
         loop {
@@ -223,7 +223,7 @@ impl Worker {
         let mut unsettled = self.unsettled.subscribe();
         let all_sent = async {
             let _sender_lives = unsettled.wait_for(|&n| n == 0).await.map(drop);
-            self.pay_arrears().await;
+            self.send_backfill().await;
         };
         let _in_time = timeout(self.context().patience(), all_sent).await;
     }
@@ -232,26 +232,26 @@ impl Worker {
         let RedisContext { health, clock, .. } = self.context();
         loop {
             let _either_way = timeout(TIDYING_INTERVAL, health.recovery.notified()).await;
-            self.pay_arrears().await;
+            self.send_backfill().await;
             self.refusals.sweep(clock.now().steady);
             self.fallback.exhausted.sweep(clock.now().steady);
         }
     }
 
-    /// Tells Redis what was spent without it. A debt whose reply is lost is not sent again.
-    async fn pay_arrears(&self) {
-        let (context, arrears) = (self.context(), &self.fallback.arrears);
-        let _paying = self.paying.lock().await;
+    /// Tells Redis what was spent without it. An entry whose reply is lost is not sent again.
+    async fn send_backfill(&self) {
+        let (context, backfill) = (self.context(), &self.fallback.backfill);
+        let _backfilling = self.backfilling.lock().await;
         while context.health.is_up() {
-            let debts = arrears.take(JOBS_PER_ROUND, context.clock.now().steady);
-            if debts.is_empty()
-                || join_all(debts.iter().map(|it| self.pay(it))).await.contains(&false)
+            let entries = backfill.take(JOBS_PER_ROUND, context.clock.now().steady);
+            if entries.is_empty()
+                || join_all(entries.iter().map(|it| self.send_entry(it))).await.contains(&false)
             {
                 break;
             }
         }
         if context.health.is_up()
-            && let charges @ 1.. = arrears.overflow.swap(0, Relaxed)
+            && let charges @ 1.. = backfill.overflow.swap(0, Relaxed)
         {
             tracing::warn!(
                 charges,
@@ -260,12 +260,12 @@ impl Worker {
         }
     }
 
-    /// Returns whether the debt is off the books.
-    async fn pay(&self, debt: &Debt) -> bool {
-        let Some(job) = debt.job() else { return true };
+    /// Returns whether the entry is done with.
+    async fn send_entry(&self, entry: &BackfillEntry) -> bool {
+        let Some(job) = entry.job() else { return true };
         let is_unsent = matches!(self.send_one(job, None).await, Err(JobError::Unsent(_)));
         if is_unsent {
-            self.fallback.arrears.put_back(debt, self.context().clock.now().steady);
+            self.fallback.backfill.put_back(entry, self.context().clock.now().steady);
         }
         !is_unsent
     }

@@ -6,6 +6,7 @@ mod control_rows;
 mod database;
 mod health;
 mod journal;
+pub(super) mod persistence;
 mod tables;
 mod writer;
 

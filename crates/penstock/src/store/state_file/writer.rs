@@ -14,8 +14,8 @@ use super::journal::{Journal, Tally};
 use super::tables::{self, Update};
 use crate::controls::{Change, Controls, Slot};
 use crate::store::memory::MemoryStore;
-use crate::store::new_bans::changes_for;
 use crate::store::snapshot::ControlSnapshot;
+use crate::store::snapshot::new_bans::changes_for;
 use crate::time::Clock;
 
 /// Leaves the rest of a second for the write itself.

@@ -11,18 +11,18 @@ use redis::RedisResult;
 use tokio::time::Instant;
 
 use self::server_info::ServerInfo;
-use super::address::Address;
 use super::connection::RedisConnection;
+use super::connection::address::Address;
+use super::connection::target::Topology;
 use super::context::RedisContext;
-use super::discovery::Discovery;
-use super::distance::default_timeout;
-use super::layout::slot_of_controls;
-use super::session::RedisSession;
-use super::target::Topology;
+use super::context::distance::default_timeout;
+use super::dispatch::discovery::Discovery;
+use super::dispatch::session::RedisSession;
+use super::script::layout::slot_of_controls;
 use crate::policy::StoreSettings;
 use crate::store::error::StoreError;
-use crate::store::finding::Finding;
-use crate::store::finding::Severity::{Error, Fine, Warning};
+use crate::store::report::finding::Finding;
+use crate::store::report::finding::Severity::{Error, Fine, Warning};
 use crate::time::Clock;
 
 const ROUND_TRIPS: usize = 5;

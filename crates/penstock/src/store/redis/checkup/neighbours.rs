@@ -1,12 +1,12 @@
 //! Lists the nodes that share the policy's prefix, and so its counters and bans.
 
 use crate::store::error::StoreError;
-use crate::store::finding::Finding;
-use crate::store::finding::Severity::Fine;
-use crate::store::node_report::NodeReport;
-use crate::store::redis::address::Address;
+use crate::store::redis::connection::address::Address;
 use crate::store::redis::context::RedisContext;
 use crate::store::redis::presence;
+use crate::store::report::finding::Finding;
+use crate::store::report::finding::Severity::Fine;
+use crate::store::report::node_report::NodeReport;
 
 /// `master` holds the controls.
 pub(super) async fn list(

@@ -2,10 +2,10 @@
 
 use redis::{RedisResult, Value};
 
-use crate::store::finding::Finding;
-use crate::store::finding::Severity::Error;
 use crate::store::redis::connection::RedisConnection;
 use crate::store::redis::context::RedisContext;
+use crate::store::report::finding::Finding;
+use crate::store::report::finding::Severity::Error;
 
 /// All that a node sends, itself or in a script. `COUNTER` and `CONTROL` stand for keys that don't
 /// exist. Redis checks permissions before it finds that `x` is no number or id.

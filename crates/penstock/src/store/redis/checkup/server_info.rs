@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use redis::{RedisResult, Value};
 
-use crate::store::finding::Finding;
-use crate::store::finding::Severity::{Fine, Unknown, Warning};
 use crate::store::redis::connection::RedisConnection;
+use crate::store::report::finding::Finding;
+use crate::store::report::finding::Severity::{Fine, Unknown, Warning};
 
 /// Fields of `INFO`. Hosts leave some out, and a user may not be allowed any.
 pub(super) struct ServerInfo(HashMap<String, String>);

@@ -3,7 +3,7 @@
 use super::format::row;
 use super::link::ControlLink;
 use crate::store::error::StoreError;
-use crate::store::new_bans::{Batch, NewBans};
+use crate::store::snapshot::new_bans::{Batch, NewBans};
 
 /// What the script says of a ban, unless its client has one already.
 const WRITTEN: u64 = 1;

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use super::format::LogEntry;
 use super::freshness::Freshness;
+use super::heartbeat::Heartbeat;
 use super::layers::Layers;
 use super::link::ControlLink;
 use super::load::Load;
 use super::log::{LogId, PAGE};
 use super::restore::{self, Removals, Restorer};
-use super::roll_call::RollCall;
 use crate::controls::{Change, Controls, Slot};
 use crate::store::error::StoreError;
 use crate::store::snapshot::ControlSnapshot;
@@ -24,7 +24,7 @@ pub(super) struct Replica {
     pub snapshot: Arc<ControlSnapshot>,
     pub freshness: Freshness,
     pub layers: Layers,
-    pub roll_call: RollCall,
+    pub heartbeat: Heartbeat,
 }
 
 #[derive(Default)]
@@ -62,16 +62,16 @@ impl Follower {
     }
 
     async fn start_over(&mut self, replica: &Replica, known: LogId) -> Result<(), StoreError> {
-        let Replica { link, snapshot, freshness, roll_call, .. } = replica;
+        let Replica { link, snapshot, freshness, heartbeat, .. } = replica;
         freshness.note_reload();
-        roll_call.look_again();
+        heartbeat.look_again();
         let from = link.newest_change().await?;
         if known == LogId::default() || !restore::is_needed(link, known).await? {
             self.load = Some(Load::after(from));
             return Ok(());
         }
         let controls: Arc<Controls> = Arc::clone(&snapshot.load());
-        let (id, removals) = (roll_call.id, &self.removals);
+        let (id, removals) = (heartbeat.id, &self.removals);
         Restorer { link, id, known, controls: &controls, removals }.run().await
     }
 
@@ -100,7 +100,7 @@ impl Follower {
     }
 
     pub(super) fn take_in(&mut self, replica: &Replica, entries: Vec<LogEntry>) {
-        let Replica { link, snapshot, layers, roll_call, .. } = replica;
+        let Replica { link, snapshot, layers, heartbeat, .. } = replica;
         let (before, mut changes) = (Arc::clone(&snapshot.load()), Vec::new());
         // By slot, its latest entry's start and end, and whether Redis has nothing beneath that.
         let (mut latest, mut follows_beneath) = (BTreeMap::new(), false);
@@ -136,8 +136,8 @@ impl Follower {
                     counters.iter().for_each(|(tier, key)| fallback.reset(tier, *key));
                     link.worker.refusals.forget_all();
                 }
-                LogEntry::Arrival => roll_call.look_again(),
-                LogEntry::Departure => roll_call.recount(),
+                LogEntry::Arrival => heartbeat.look_again(),
+                LogEntry::Departure => heartbeat.recount(),
             }
         }
         snapshot.apply(changes);

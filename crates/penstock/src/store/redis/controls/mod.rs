@@ -6,12 +6,12 @@ mod bans;
 mod follower;
 mod format;
 mod freshness;
+mod heartbeat;
 mod layers;
 mod link;
 mod load;
 mod log;
 mod restore;
-mod roll_call;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,11 +23,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use self::follower::{Follower, Replica};
 pub(super) use self::format::LogEntry;
 use self::freshness::{Freshness, Standing};
+use self::heartbeat::Heartbeat;
 use self::layers::Layers;
 pub(super) use self::link::ControlLink;
 use self::link::ROWS_PER_CALL;
 use self::log::LogId;
-use self::roll_call::RollCall;
 use super::worker::Worker;
 use crate::store::error::StoreError;
 use crate::store::snapshot::ControlSnapshot;
@@ -61,7 +61,7 @@ impl ControlSync {
             link: ControlLink::new(worker.clone()).into(),
             snapshot,
             layers: Layers::default(),
-            roll_call: RollCall::new(),
+            heartbeat: Heartbeat::new(),
         };
         let sync = Arc::new(Self {
             replica,
@@ -81,19 +81,19 @@ impl ControlSync {
         self.replica.freshness.standing()
     }
 
-    pub(super) fn roll_call(&self) -> &RollCall {
-        &self.replica.roll_call
+    pub(super) fn heartbeat(&self) -> &Heartbeat {
+        &self.replica.heartbeat
     }
 
     async fn try_at_start(&self) {
-        let Replica { link, roll_call, .. } = &self.replica;
+        let Replica { link, heartbeat, .. } = &self.replica;
         let _ready_or_not = timeout(LONGEST_START, link.worker.router.tried()).await;
         while self.follow().await.is_err() && self.standing().has_begun && !self.standing().is_ready
         {
             sleep(POLL_INTERVAL).await;
         }
         if self.standing().is_current {
-            roll_call.keep(link).await;
+            heartbeat.keep(link).await;
         }
         let _set_only_here = self.tried.set(());
     }
@@ -120,7 +120,7 @@ impl ControlSync {
 
     /// Never returns.
     async fn do_chores(&self) {
-        let Replica { link, layers, roll_call, .. } = &self.replica;
+        let Replica { link, layers, heartbeat, .. } = &self.replica;
         let health = &link.context().health;
         let (mut checked_at, mut calls) = (Instant::now(), 0);
         loop {
@@ -129,7 +129,7 @@ impl ControlSync {
                 sleep(POLL_INTERVAL).await;
             }
             layers.keep(link).await;
-            roll_call.keep(link).await;
+            heartbeat.keep(link).await;
             // Neither a flush nor a freeze ends a blocking read.
             let is_busy = calls != health.calls.load(Relaxed) || !health.is_up();
             if is_busy && checked_at.elapsed() >= BUSY_CHECK_INTERVAL {
@@ -208,6 +208,6 @@ impl ControlSync {
     }
 
     pub(super) async fn leave(&self) -> Result<(), StoreError> {
-        self.replica.roll_call.leave(&self.replica.link).await
+        self.replica.heartbeat.leave(&self.replica.link).await
     }
 }

@@ -7,7 +7,7 @@
 --                               and a bucket's instant and debt
 --   falls_to(key, units, rule)  gives when no more than these units are used
 --   refund, take_back, reset    give units back: a mark's, the newest, or all
---   list(key), raise(key, numbers, rule)    see `carrying.lua`
+--   list(key), raise(key, numbers, rule)    see `transfer.lua`
 --   save(key)
 
 local now = require('batch').now
