@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use penstock::internal::{PolicySource, parse_duration};
+use sd_notify::NotifyState;
 
 use super::PolicyArgs;
 use crate::server::{self, Server};
@@ -95,7 +96,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Ok(PolicySource { flags: flags.clone(), ..source })
     });
     server::block_on(async {
-        Server::start(read_source, policy_file, reload_socket).await?.run().await;
+        let server = Server::start(read_source, policy_file, reload_socket).await?;
+        if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+            tracing::warn!(%error, "can't tell systemd that the server has started");
+        }
+        server.run().await;
         Ok(())
     })
 }

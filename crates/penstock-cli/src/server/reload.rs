@@ -136,7 +136,8 @@ async fn report(
                 tracing::warn!(setting, "{warning}");
             }
             tracing::info!("reloaded the policy");
-            match deferred.join(", ") {
+            let in_store = running.limiter.operator().status().needs_restart;
+            match [deferred.clone(), in_store].concat().join(", ") {
                 settings if settings.is_empty() => Ok(()),
                 settings => Err(format!("reloaded all but what takes a restart: {settings}")),
             }

@@ -1,7 +1,9 @@
 //! Taking up changes while running.
 
 use std::fs;
+use std::os::unix::net::UnixDatagram;
 use std::process::Command;
+use std::time::Duration;
 
 use testkit::{
     Authority, Connection, Penstock, Request, Signal, Upstream, free_address, penstock, repository,
@@ -151,6 +153,25 @@ fn unit_command(key: &str) -> Vec<String> {
     line.split(' ').skip(1).map(|word| word.replace("%t/%N/", "")).collect()
 }
 
+#[test]
+fn systemd_hears_of_a_start_only_if_it_succeeds() {
+    let (upstream, folder) = (Upstream::start(), tempfile::tempdir().unwrap());
+    let socket = folder.path().join("notify");
+    let systemd = UnixDatagram::bind(&socket).unwrap();
+    let serve =
+        || Penstock::serve(&policy(1, "")).env("NOTIFY_SOCKET", &socket).upstream(&upstream);
+    let mut message = [0; 64];
+
+    let proxy = serve().start();
+    systemd.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let length = systemd.recv(&mut message).unwrap();
+    assert_eq!(&message[..length], b"READY=1\n");
+
+    serve().listen(proxy.address).run().failure(1);
+    systemd.set_nonblocking(true).unwrap();
+    assert!(systemd.recv(&mut message).is_err());
+}
+
 /// systemd gives each command of a unit the env file as it is then.
 #[test]
 fn the_unit_s_reload_succeeds_only_if_everything_is_then_in_force() {
@@ -172,10 +193,11 @@ fn the_unit_s_reload_succeeds_only_if_everything_is_then_in_force() {
 
     let error = reload("4").failure(1);
     assert!(error.contains("takes a restart: LIMIT"), "{error}");
-    // `penstock check` passes the first two.
+    // `penstock check` passes the first three.
     for (policy, cause) in [
         (String::new(), "no tiers"),
         (policy("[server]\nworkers = 3"), "takes a restart: server.workers"),
+        (policy("[store]\nmax_keys = 5000"), "takes a restart: store.max_keys"),
         (policy("").replace("window", "widow"), "widow"),
     ] {
         proxy.write_policy(&policy);
