@@ -42,25 +42,20 @@ fn usage(node: &Node) -> String {
 #[test]
 #[ignore = "needs faketime"]
 fn a_months_invoices_equal_what_was_served_after_a_restart_in_the_next() {
-    let page = include_str!("../../../../docs/recipes.md");
-    let recipe = page.split_once("\n## Send a month's invoices\n").unwrap().1;
-    let block = |kind| recipe.split_once(kind).unwrap().1.split_once("```").unwrap().0;
+    let block = |language| testkit::manual::block("recipes.md#send-a-months-invoices", language);
     let library =
         run(tool("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).success();
     let folder = TempDir::new().unwrap();
     let start = |at: &str| {
-        let launch = Penstock::serve(block("```toml\n")).env("STATE_DIRECTORY", folder.path());
+        let launch = Penstock::serve(&block("toml")).env("STATE_DIRECTORY", folder.path());
         let launch = launch.env("ADMIN_TOKEN", TOKEN).env("LD_PRELOAD", library.trim());
         Node::start(launch.env("FAKETIME", at).env("FAKETIME_DONT_FAKE_MONOTONIC", "1"))
     };
     let list = folder.path().join("customers.csv");
-    fs::write(&list, block("```csv\n")).unwrap();
+    fs::write(&list, block("csv")).unwrap();
     let step = |node: &Node, nth: usize| {
-        let line = block("```sh\n")
-            .lines()
-            .nth(nth)
-            .unwrap()
-            .replace("customers.csv", list.to_str().unwrap());
+        let line =
+            block("sh").lines().nth(nth).unwrap().replace("customers.csv", list.to_str().unwrap());
         let words = line.split(' ').skip(1).take_while(|word| *word != ">");
         command(node, &words.collect::<Vec<_>>()).success()
     };

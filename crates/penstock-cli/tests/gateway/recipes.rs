@@ -3,15 +3,14 @@
 use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
-use testkit::{Connection, Penstock, Reply, Request, Upstream, wait_until};
+use testkit::manual::block;
+use testkit::{Connection, Gateway, Penstock, Reply, Request, Upstream, free_address, wait_until};
 
 use crate::deployed::{Files, Kind, with_each_gateway};
 use crate::routers::django;
 
-fn recipe(title: &str) -> &'static str {
-    let page = include_str!("../../../../docs/recipes.md");
-    let (_, section) = page.split_once(&format!("\n## {title}\n")).unwrap();
-    section.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0
+fn recipe(section: &str) -> String {
+    block(section, "toml")
 }
 
 fn count_served(penstock: &Penstock, requests: impl Iterator<Item = Request>) -> usize {
@@ -22,8 +21,9 @@ fn count_served(penstock: &Penstock, requests: impl Iterator<Item = Request>) ->
 
 #[test]
 fn a_crawler_spread_over_a_network_is_held_as_one() {
-    let (upstream, policy) = (Upstream::start(), recipe("Slow a crawler spread over a network"));
-    let penstock = Penstock::serve(policy).upstream(&upstream).start();
+    let (upstream, policy) =
+        (Upstream::start(), recipe("recipes.md#slow-a-crawler-spread-over-a-network"));
+    let penstock = Penstock::serve(&policy).upstream(&upstream).start();
     let crawl = (0..640).map(|n| Request::get("/").from(&format!("127.0.9.{}", 1 + n % 200)));
     assert_eq!(count_served(&penstock, crawl), 600);
     let neighbour = (0..130).map(|_| Request::get("/").from("127.0.10.1"));
@@ -33,7 +33,8 @@ fn a_crawler_spread_over_a_network_is_held_as_one() {
 #[test]
 fn a_named_bot_shares_one_limit_across_its_addresses() {
     let upstream = Upstream::start();
-    let penstock = Penstock::serve(recipe("Limit a named bot")).upstream(&upstream).start();
+    let penstock =
+        Penstock::serve(&recipe("recipes.md#limit-a-named-bot")).upstream(&upstream).start();
     let visits = |agent: &'static str, path: &'static str| {
         let visit = move |n| Request::get(path).from(&format!("127.0.{n}.1"));
         count_served(&penstock, (0..40).map(|n| visit(n).header("User-Agent", agent)))
@@ -49,8 +50,8 @@ fn a_named_bot_shares_one_limit_across_its_addresses() {
 fn a_python_api_is_limited_as_its_throttles_would() {
     let application = django();
     let upstream = format!("http://{}", application.address);
-    let policy = recipe("Replace slowapi or Django REST framework's throttles");
-    let penstock = Penstock::serve(policy).args(&["--upstream", &upstream]).start();
+    let policy = recipe("migrating.md#django-rest-framework-and-slowapi");
+    let penstock = Penstock::serve(&policy).args(&["--upstream", &upstream]).start();
     let served =
         |request: Request, times| count_served(&penstock, vec![request; times].into_iter());
 
@@ -65,7 +66,7 @@ fn a_python_api_is_limited_as_its_throttles_would() {
 with_each_gateway!(a_scanner_is_banned_and_a_pages_visitor_is_not);
 
 fn a_scanner_is_banned_and_a_pages_visitor_is_not(kind: Kind) {
-    let deployment = Files::shipped(kind).start(recipe("Ban scanners"));
+    let deployment = Files::shipped(kind).start(&recipe("events.md#ban_for"));
     let statuses = |probe: Request, address| {
         [probe, Request::get("/")].map(|it| deployment.gateway.send(&it.from(address)).status)
     };
@@ -78,7 +79,7 @@ fn a_scanner_is_banned_and_a_pages_visitor_is_not(kind: Kind) {
 #[test]
 fn a_customer_is_told_of_twice_as_their_quota_runs_out() {
     let (upstream, receiver) = (Upstream::start(), Upstream::start());
-    let policy = recipe("Warn a customer before their quota ends").replace("10_000", "10");
+    let policy = recipe("events.md#notify_at").replace("10_000", "10");
     let penstock = (Penstock::serve(&policy).env("EVENTS_URL", receiver.url()))
         .env("EVENTS_SECRET", "0123456789abcdef0123456789abcdef")
         .upstream(&upstream)
@@ -103,7 +104,8 @@ fn begin(penstock: &Penstock, request: &Request, times: usize) -> Vec<Connection
 #[test]
 fn a_burst_is_smoothed_and_its_excess_gets_503() {
     let upstream = Upstream::start();
-    let penstock = Penstock::serve(recipe("Smooth a burst")).upstream(&upstream).start();
+    let penstock =
+        Penstock::serve(&recipe("recipes.md#smooth-a-burst")).upstream(&upstream).start();
     let started = Instant::now();
     let clients = begin(&penstock, &Request::get("/"), 60).into_iter();
     let statuses: Vec<_> = clients.map(|mut it| it.read_response().unwrap().status).collect();
@@ -124,7 +126,8 @@ fn free_traffic_is_shed_while_paying_traffic_still_fits() {
         drop(passage.read());
         Reply::new(200)
     });
-    let launch = Penstock::serve(recipe("Shed free traffic first")).env("JWT_SECRET", SECRET);
+    let launch =
+        Penstock::serve(&recipe("recipes.md#shed-free-traffic-first")).env("JWT_SECRET", SECRET);
     let penstock = launch.upstream(&upstream).start();
     let (free, pro) = (Request::get("/"), Request::get("/").bearer(PRO));
 
@@ -140,4 +143,26 @@ fn free_traffic_is_shed_while_paying_traffic_still_fits() {
     drop(closed);
     assert!(running.iter_mut().all(|client| client.read_response().unwrap().status == 200));
     assert_eq!(penstock.send(&free).status, 200);
+}
+
+#[test]
+#[ignore = "needs nginx"]
+fn behind_nginx_each_client_has_a_counter_and_cannot_choose_it() {
+    let (upstream, address) = (Upstream::start(), free_address());
+    let policy =
+        recipe("recipes.md#run-behind-a-load-balancer").replace("10.0.0.0/24", "127.0.0.1");
+    let penstock = Penstock::serve(&policy).upstream(&upstream).start();
+    let location = block("recipes.md#behind-nginx", "nginx")
+        .replace("127.0.0.1:8080", &penstock.address.to_string());
+    let server = format!("server {{ listen {address}; {location} }}");
+    let nginx =
+        Gateway::nginx(&format!("events {{}}\nhttp {{ access_log off; {server} }}"), &[], address);
+    let remaining = |client, claimed| {
+        let request = Request::get("/").from(client).header("X-Forwarded-For", claimed);
+        nginx.send(&request.header("X-Forwarded-Proto", "https")).number("x-ratelimit-remaining")
+    };
+    assert_eq!(remaining("127.0.0.2", "192.0.2.1"), 99);
+    assert_eq!(remaining("127.0.0.2", "192.0.2.2"), 98);
+    assert_eq!(remaining("127.0.0.3", "192.0.2.2"), 99);
+    assert_eq!(upstream.last().header("x-forwarded-proto"), Some("http"));
 }

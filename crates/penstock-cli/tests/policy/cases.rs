@@ -221,13 +221,6 @@ fn what_could_pass_without_testing_anything_is_an_error_with_its_line() {
 }
 
 #[test]
-fn the_manuals_case_passes_with_the_login_preset() {
-    let page = std::fs::read_to_string(testkit::repository().join("docs/testing.md")).unwrap();
-    let cases = page.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0;
-    preset("login").file(CASES, cases).run(&["test"]).success();
-}
-
-#[test]
 fn a_case_can_expect_a_ban_and_needs_no_webhook() {
     let policy = format!(
         "events = {{ url = '${{EVENTS_URL}}', secret = '${{EVENTS_SECRET}}' }}\n{TIER}

@@ -10,6 +10,7 @@ mod manual;
 mod presets;
 mod routes;
 mod samples;
+mod steps;
 mod warnings;
 
 use std::fs;

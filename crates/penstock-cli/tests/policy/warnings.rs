@@ -1,9 +1,8 @@
 //! Each likely mistake has a coded warning, its fix ends it, and the manual has an entry for it.
 
 use std::collections::BTreeSet;
-use std::fs;
 
-use testkit::repository;
+use testkit::manual::section;
 
 use crate::{Folder, TIER, assert_shows, check};
 
@@ -130,8 +129,9 @@ fn every_code_is_tested_and_has_an_entry() {
     let known = schema.pointer("/properties/silence_warnings/anyOf/1/anyOf/0/enum").unwrap();
     let known: BTreeSet<_> =
         known.as_array().unwrap().iter().map(|c| c.as_str().unwrap()).collect();
-    let page = fs::read_to_string(repository().join("docs/warnings.md")).unwrap();
-    assert_eq!(known, page.lines().filter_map(|line| line.strip_prefix("## ")).collect());
+    let table = section("testing.md#warnings").prose;
+    let listed = table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+    assert_eq!(known, listed.collect());
     assert_eq!(known, cases().into_iter().map(|(code, ..)| code).collect());
 }
 

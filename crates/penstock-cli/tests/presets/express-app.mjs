@@ -1,4 +1,4 @@
-// The application of docs/from-express-rate-limit.md. Arguments: a port, and a header dialect.
+// What the policy in docs/migrating.md replaces. Arguments: a port, and a header dialect.
 import express from "express";
 import { rateLimit } from "express-rate-limit";
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use testkit::{Penstock, Process, Response, Upstream, free_address, node};
 
-use crate::{policy_in_manual, request, unix_now};
+use crate::{request, unix_now};
 
 const GLOBAL_LIMIT: u64 = 40;
 
@@ -106,7 +106,8 @@ fn compare(dialect: &str, seed: u64) {
     let mut app = node("crates/penstock-cli/tests/presets/express-app.mjs");
     let _express = Process::serve(app.args([&address.port().to_string(), dialect]), address);
     let upstream = Upstream::start();
-    let policy = policy_in_manual("from-express-rate-limit.md").replace("draft-8", dialect);
+    let policy = testkit::manual::block("migrating.md#express-rate-limit", "toml")
+        .replace("draft-8", dialect);
     let penstock = Penstock::serve(&policy).upstream(&upstream).start();
 
     let mut random = fastrand::Rng::with_seed(seed);

@@ -29,13 +29,6 @@ fn serve_preset(name: &str, upstream: &Upstream) -> testkit::Launch {
     Penstock::serve(&policy).admin().env("UPSTREAM_URL", upstream.url())
 }
 
-/// The first policy on a page of the manual, so that what it shows is what is tested.
-fn policy_in_manual(page: &str) -> String {
-    let text = std::fs::read_to_string(testkit::repository().join("docs").join(page)).unwrap();
-    let (_, from_policy) = text.split_once("```toml\n").unwrap();
-    from_policy.split_once("```").unwrap().0.to_owned()
-}
-
 /// A request written as `METHOD /path`.
 fn request(line: &str) -> Request {
     let (method, target) = line.split_once(' ').unwrap();

@@ -1,4 +1,4 @@
-// The application of docs/from-nestjs-throttler.md. Its argument is a port.
+// What the policy in docs/migrating.md replaces. Its argument is a port.
 // Node has no syntax for decorators, so they are applied by hand.
 import "reflect-metadata";
 import { Controller, Get, HttpCode, Module, Post } from "@nestjs/common";

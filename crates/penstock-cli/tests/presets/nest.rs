@@ -2,7 +2,7 @@
 
 use testkit::{Penstock, Process, Upstream, free_address, node};
 
-use crate::{policy_in_manual, request, unix_now};
+use crate::{request, unix_now};
 
 const ROUTES: [&str; 5] =
     ["GET /clips", "GET /clips/1", "GET /clips/2", "POST /auth/login", "GET /health"];
@@ -14,8 +14,8 @@ fn agrees_with_the_throttler() {
     let mut app = node("crates/penstock-cli/tests/presets/nest-app.mjs");
     let _nest = Process::serve(app.arg(address.port().to_string()), address);
     let upstream = Upstream::start();
-    let penstock =
-        Penstock::serve(&policy_in_manual("from-nestjs-throttler.md")).upstream(&upstream).start();
+    let policy = testkit::manual::block("migrating.md#nestjsthrottler", "toml");
+    let penstock = Penstock::serve(&policy).upstream(&upstream).start();
 
     let mut random = fastrand::Rng::with_seed(1);
     let (started, mut refusals) = (unix_now(), 0);

@@ -15,10 +15,8 @@ use crate::Latch;
 const TEXT: &str = "data: {\"choices\":[{\"delta\":{\"content\":\"12345678\"}}]}\n\n";
 const USAGE: &str = "data: {\"choices\":[],\"usage\":{\"total_tokens\":42}}\n\ndata: [DONE]\n\n";
 
-fn recipe(title: &str) -> &'static str {
-    let page = include_str!("../../../../docs/recipes.md");
-    let (_, section) = page.split_once(&format!("\n## {title}\n")).unwrap();
-    section.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0
+fn recipe() -> String {
+    testkit::manual::block("usage.md#costs-known-after-the-response", "toml")
 }
 
 fn policy(from: &str, tables: &str) -> String {
@@ -217,7 +215,7 @@ fn a_way_in_that_can_t_learn_the_usage_does_not_start() {
 #[test]
 fn the_recipe_for_tokens_counts_what_is_reported() {
     let upstream = open_model();
-    let penstock = Penstock::serve(recipe("Limit tokens")).upstream(&upstream).start();
+    let penstock = Penstock::serve(&recipe()).upstream(&upstream).start();
     let left = |request: Request| {
         let standing = penstock.send(&request).header("ratelimit").unwrap().to_owned();
         standing.split("\"tpm\";r=").nth(1).unwrap().split(';').next().unwrap().to_owned()
@@ -229,7 +227,7 @@ fn the_recipe_for_tokens_counts_what_is_reported() {
 #[test]
 fn the_recipe_for_bandwidth_counts_kilobytes_sent() {
     let upstream = Upstream::replying(|_| Reply::new(200).body(vec![b'a'; 2_500_000]));
-    let penstock = Penstock::serve(recipe("Sell bandwidth")).upstream(&upstream).start();
+    let penstock = Penstock::serve(&recipe()).upstream(&upstream).start();
     let download = Request::get("/files/film.mp4").header("x-api-key", "ann");
     let left = || penstock.send(&download).number("x-ratelimit-remaining");
     assert_eq!([left(), left()], [100_000_000 - 100, 100_000_000 - 2500 - 100]);

@@ -1,4 +1,4 @@
-//! Likely mistakes in a valid policy. Each has a lasting code, and an entry in `docs/warnings.md`.
+//! Likely mistakes in a valid policy. Each has a lasting code, and an entry in `docs/testing.md`.
 
 mod keys;
 mod plans;
