@@ -172,3 +172,25 @@ fn a_key_keeps_its_name_through_a_change_of_plan() {
     let error = command(&node, &["usage", "--tier", "minute"]).failure(1);
     assert!(error.contains("calendar-month"), "{error}");
 }
+
+#[test]
+fn a_customer_is_found_and_changed_by_its_label() {
+    let node = Node::start(Penstock::serve(POLICY));
+    let client = |words: &[&str]| command(&node, &[&["client"], words].concat());
+    node.send(&with_key("hunter2"));
+    client(&["plan", "hunter2", "pro", "--label", "Acme Inc"]).success();
+    let by_label: serde_json::Value =
+        serde_json::from_str(&client(&["show", "acme inc", "--json"]).success()).unwrap();
+    assert_eq!(by_label["key"], node.call("GET clients/header:x-key=hunter2")["key"]);
+    assert_eq!([&by_label["tiers"][0]["used"], &by_label["tiers"][0]["limit"]], [1, 5]);
+
+    client(&["plan", "Acme Inc", "top"]).success();
+    assert_eq!(rows(&usage(&node)), ["Acme Inc,top,1,unlimited"]);
+    assert!(client(&["plan", "Acme Inc", "--remove"]).success().contains("Within its limits"));
+    assert!(client(&["show", "Acme Inc"]).success().contains("Not seen"));
+
+    // Whoever sends a customer's name as their key gets nothing that is meant for the customer.
+    client(&["plan", "hunter2", "pro", "--label", "Acme"]).success();
+    node.send(&with_key("Acme"));
+    assert!(client(&["plan", "Acme", "top"]).failure(1).contains("give one"));
+}

@@ -1,8 +1,11 @@
 //! The names that an operator gives to keys, which are stored as their plans' labels.
 
+use std::collections::BTreeSet;
+
 use super::operator::OperationError::{self, Invalid};
-use crate::controls::{Control, Controls};
+use crate::controls::{Control, Controls, Subject};
 use crate::request::WrittenKey;
+use crate::time::Millis;
 
 pub(super) const LONGEST_LABEL: usize = 256;
 
@@ -25,6 +28,13 @@ pub(super) fn checked(label: &str, key: &WrittenKey) -> Result<Option<String>, O
         _ => return Ok(Some(label.to_owned())),
     };
     Err(Invalid(fault))
+}
+
+/// Those who go by this name, each once and in order. It reads every control.
+pub(super) fn bearers(name: &str, controls: &Controls, unix: Millis) -> BTreeSet<Subject> {
+    let is_named =
+        |it: &&Control| it.label.as_ref().is_some_and(|label| label.eq_ignore_ascii_case(name));
+    controls.iter(unix).filter(is_named).map(|control| control.subject).collect()
 }
 
 /// A key keeps its name through a change of plan.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::candidates::{
     Candidate, address_in, candidates, id_of_text, index_subjects, needs_index,
 };
+use super::labels;
 use super::operator::OperationError::{self, Invalid};
 use super::operator::Operator;
 use super::refusal_indexing;
@@ -13,6 +14,9 @@ use super::subjects::{label_of, shown, subjects, subjects_as_written};
 use crate::controls::{ControlKind, Subject};
 use crate::policy::{Settings, TierSettings};
 use crate::request::{KeyId, KeySpec, Reading, Source, WrittenKey, readings, unwrapped};
+
+/// How many of the keys that share a label are looked at.
+const MOST_NAMESAKES: usize = 20;
 
 /// All that is known of one written key.
 pub(super) struct Survey<'s> {
@@ -30,7 +34,8 @@ impl Operator<'_> {
     /// nothing.
     ///
     /// Besides a written key, it takes a bare value such as an email or an API key, a header's
-    /// line, or a token, and tries those against the policy's key parts.
+    /// line, or a token, and tries those against the policy's key parts. It also takes the label
+    /// that a client was given.
     ///
     /// # Errors
     ///
@@ -90,7 +95,11 @@ impl Operator<'_> {
         settings: &'s Settings,
     ) -> Result<Survey<'s>, OperationError> {
         let (mut surveys, mut tried) = (Vec::new(), Vec::new());
-        for Reading { key, prefix } in readings_of(text, settings)? {
+        let readings = readings_of(text, settings)?;
+        let labelled = self.labelled(text, &readings, settings);
+        let passed_over = labelled.len().saturating_sub(MOST_NAMESAKES);
+        let labelled = labelled.into_iter().take(MOST_NAMESAKES);
+        for Reading { key, prefix } in readings.into_iter().chain(labelled) {
             let is_counted = subjects(&key, &ControlKind::Ban, settings).is_ok();
             tried.extend(prefix.clone().filter(|_| is_counted));
             let mut survey = self.survey(key, settings).await?;
@@ -102,6 +111,10 @@ impl Operator<'_> {
         let mut best = surveys.next().ok_or_else(|| Invalid("the key is empty".to_owned()))?;
         best.report.others = surveys.filter(|it| it.is_seen).map(|it| it.report.key).collect();
         best.report.others.retain(|other| *other != best.report.key);
+        if passed_over > 0 {
+            let caveat = format!("Keys with this label that were not looked at: {passed_over}.");
+            best.report.caveats.push(caveat);
+        }
         if !best.is_seen && !best.report.read_as.is_empty() {
             // It may be a secret that was tried as a name, so nothing of it is given back.
             let ClientReport { key, read_as, owners, counters, .. } = &mut best.report;
@@ -110,6 +123,24 @@ impl Operator<'_> {
             best.places.clear();
         }
         Ok(best)
+    }
+
+    /// The keys whose label is this bare text, but for those that it spells out anyway.
+    fn labelled(self, text: &str, readings: &[Reading], settings: &Settings) -> Vec<Reading> {
+        if readings.iter().all(|reading| reading.prefix.is_none()) {
+            return Vec::new();
+        }
+        let (controls, now) = self.snapshot();
+        let mut bearers = labels::bearers(text.trim(), &controls, now);
+        for Reading { key, .. } in readings {
+            let own = subjects(key, &ControlKind::Ban, settings).unwrap_or_default();
+            bearers.retain(|subject| !own.contains(subject));
+        }
+        let written = |subject| match subject {
+            Subject::Key(id) => WrittenKey::Id(id),
+            Subject::Network(network) => WrittenKey::Network(network),
+        };
+        bearers.into_iter().map(|subject| Reading { key: written(subject), prefix: None }).collect()
     }
 
     pub(super) async fn survey<'s>(

@@ -77,7 +77,7 @@ enum Action {
         /// The plan's name
         #[arg(index = 2, required_unless_present_any = ["remove", "from"])]
         plan: Option<String>,
-        /// A name for the client, which `penstock usage` shows
+        /// A name for the client, which `penstock usage` shows and these commands take
         #[arg(long, value_name = "TEXT")]
         label: Option<String>,
         /// Assign all or none of a CSV file with the columns key, plan and perhaps label
@@ -93,7 +93,7 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Target {
-    /// An address, an email or an API key; PART=VALUE such as header:x-api-key=abc, or id:HEX; for a ban or an override, also a CIDR
+    /// An address, an email, an API key or a label; PART=VALUE such as header:x-api-key=abc, or id:HEX; for a ban or an override, also a CIDR
     key: String,
     /// The admin listener [default: the policy's admin.listen]
     #[arg(long, value_name = "URL")]
@@ -161,7 +161,8 @@ fn pinned(typed: &str, client: &Value) -> anyhow::Result<String> {
         let forms: String = forms.collect();
         bail!("no client has been seen by that; to name one all the same, write {forms}an address");
     }
-    Ok(prefixes.concat() + typed.trim())
+    let is_label = text(&client["plan"]["label"]).eq_ignore_ascii_case(typed.trim());
+    Ok(if is_label && prefixes.is_empty() { key } else { prefixes.concat() + typed.trim() })
 }
 
 /// One call for each name that the client goes by: tiers may spell a key differently, as with `|lower`.
