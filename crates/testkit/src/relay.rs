@@ -18,6 +18,8 @@ pub struct Relay {
 #[derive(Default)]
 struct Shared {
     one_way_micros: AtomicU64,
+    /// Replies pass only on connections that were opened since this last changed.
+    generation: AtomicU64,
     is_stopping: AtomicBool,
 }
 
@@ -40,6 +42,11 @@ impl Relay {
         self.shared.one_way_micros.store(round_trip.as_micros() as u64 / 2, Relaxed);
     }
 
+    /// From now on, the server's replies are lost on the connections that are open.
+    pub fn lose_replies(&self) {
+        self.shared.generation.fetch_add(1, Relaxed);
+    }
+
     /// The value for `store.url`, where the server is a Redis.
     pub fn redis_url(&self) -> String {
         format!("redis://{}", self.address)
@@ -55,18 +62,22 @@ impl Drop for Relay {
 
 fn join(client: &TcpStream, server: SocketAddr, shared: &Arc<Shared>) -> io::Result<()> {
     let server = TcpStream::connect(server)?;
-    for (from, to) in [(client, &server), (&server, client)] {
+    let generation = shared.generation.load(Relaxed);
+    for (from, to, generation) in [(client, &server, None), (&server, client, Some(generation))] {
         to.set_nodelay(true)?;
-        carry(from.try_clone()?, to.try_clone()?, shared.clone());
+        carry(from.try_clone()?, to.try_clone()?, shared.clone(), generation);
     }
     Ok(())
 }
 
-fn carry(mut from: TcpStream, mut to: TcpStream, shared: Arc<Shared>) {
+fn carry(mut from: TcpStream, mut to: TcpStream, shared: Arc<Shared>, generation: Option<u64>) {
     let (queue, under_way) = mpsc::channel();
     thread::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if generation.is_some_and(|own| own != shared.generation.load(Relaxed)) {
+                continue;
+            }
             let due = Instant::now() + Duration::from_micros(shared.one_way_micros.load(Relaxed));
             let _other_end_left = queue.send((due, buffer[..length].to_vec()));
         }

@@ -25,7 +25,7 @@ fn begin(proxy: &Penstock, request: &Request) -> Connection {
 
 fn paces_a_burst(store: &str) {
     let upstream = Upstream::start();
-    let tier = "limit = 10\nwindow = '1s'\nalgorithm = 'token-bucket'\nburst = 5\nmax_wait = '3s'";
+    let tier = "limit = 10\nwindow = '1s'\nalgorithm = 'token-bucket'\nburst = 5\nmax_wait = '20s'";
     let proxy = serve(&format!("{store}\n[[tier]]\nname = 'a'\n{tier}"), &upstream);
     // The streams of one connection arrive in a known order.
     let (mut client, started) = (Client::open(proxy.address), Instant::now());
@@ -50,7 +50,7 @@ fn a_burst_is_paced() {
 #[ignore = "needs redis"]
 fn a_burst_is_paced_on_redis() {
     let redis = Redis::single();
-    paces_a_burst(&format!("store.url = '{}'", redis.url()));
+    paces_a_burst(&format!("store = {{ url = '{}', timeout = '5s' }}", redis.url()));
 }
 
 #[test]

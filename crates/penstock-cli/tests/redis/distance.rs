@@ -8,7 +8,9 @@ use testkit::{
     Shards, Upstream, wait_until,
 };
 
-use crate::{Node, STRICT, TIER, count, keyed};
+use crate::{Node, PATIENT, STRICT, TIER, count, keyed};
+
+const TOKEN: &str = "a-token-of-enough-length";
 
 const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -78,9 +80,9 @@ fn overlapping(node: &Node, times: usize, midway: impl Fn()) -> Vec<u16> {
 fn no_request_waits_for_the_round_trip_of_the_one_before() {
     let redis = Redis::single();
     let relay = Relay::start(redis.server().address(), ms(0));
-    let node = Node::new(&relay.redis_url(), &format!("{STRICT}\ntimeout = '1s'"), TIER);
+    let node = Node::new(&relay.redis_url(), &format!("{STRICT}\ntimeout = '3s'"), TIER);
     assert_eq!(node.spend("a"), 39);
-    relay.set_round_trip(ms(700));
+    relay.set_round_trip(ms(1700));
     assert_eq!(overlapping(&node, 20, || {}), [200; 20]);
 }
 
@@ -89,15 +91,28 @@ fn no_request_waits_for_the_round_trip_of_the_one_before() {
 fn calls_in_flight_run_once_when_the_script_or_the_connection_is_lost() {
     let redis = Redis::single();
     let relay = Relay::start(redis.server().address(), ms(60));
-    let node = Node::new(&relay.redis_url(), STRICT, &TIER.replace("40", "100"));
+    let tiers = format!("[admin]\ntoken = '{TOKEN}'\n{TIER}");
+    let [node, near] = [relay.redis_url(), redis.url()].map(|url| Node::new(&url, PATIENT, &tiers));
     wait_until_ready(&node);
     assert_eq!(overlapping(&node, 20, || redis.server().run("SCRIPT FLUSH")), [200; 20]);
-    assert_eq!(node.spend("a"), 79);
+    assert_eq!(node.spend("a"), 19);
 
-    let statuses = overlapping(&node, 20, || redis.server().run("CLIENT KILL TYPE normal"));
-    node.wait_for_store(true);
-    let spent = 78 - node.spend("a") as usize;
-    assert!((count(&statuses, 200)..20).contains(&spent), "{spent} for {statuses:?}");
+    // Each of these has run, and none has been answered, when the connection is cut.
+    relay.lose_replies();
+    let ask = |_| {
+        let mut client = Connection::open(node.address);
+        client.write_request(&keyed("a")).unwrap();
+        client
+    };
+    let clients = Vec::from_iter((0..10).map(ask));
+    let look_up = Request::get("/api/v1/clients/header:x-key=a").bearer(TOKEN);
+    wait_until("the calls to run", || look_up.send(near.admin()).json()["tiers"][0]["used"] == 31);
+    redis.server().run("CLIENT KILL TYPE normal");
+    for mut client in clients {
+        assert_eq!(client.read_response().unwrap().status, 503);
+    }
+    wait_until("a new connection", || node.send(&keyed("b")).status == 200);
+    assert_eq!(node.spend("a"), 8);
 }
 
 #[test]
@@ -120,12 +135,12 @@ fn a_request_that_a_healthy_redis_answers_too_late_shows_everywhere() {
     let host = RedisHost::start(&rules, None);
     let url = format!("redis://:{HOST_PASSWORD}@127.0.0.1:{}", host.port);
     let tiers = format!(
-        "[admin]\ntoken = 'a-token-of-enough-length'\n{TIER}block_for = '1m'\n\
+        "[admin]\ntoken = '{TOKEN}'\n{TIER}block_for = '1m'\n\
          [[tier]]\nname = 'all'\nlimit = 9\nwindow = '1m'\nkey = 'all'"
     );
     let node = Node::new(&url, "timeout = '550ms'", &tiers);
     wait_until_ready(&node);
-    let ask = |path| Request::get(path).bearer("a-token-of-enough-length").send(node.admin());
+    let ask = |path| Request::get(path).bearer(TOKEN).send(node.admin());
     assert_eq!(ask("/healthz").text(), "ok\n");
 
     assert_eq!(node.send(&keyed("a")).status, 200);
