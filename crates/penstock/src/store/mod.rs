@@ -5,6 +5,7 @@
 
 mod bans_and_notices;
 mod charge;
+mod control_json;
 mod counter_set;
 mod counter_state;
 mod error;

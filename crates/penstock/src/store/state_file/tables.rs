@@ -4,7 +4,7 @@ use redb::{
     Database, Error, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition,
 };
 
-use super::control_rows::{self, Row};
+use super::control_rows::{self, ControlRow};
 use super::database::OpenError;
 use super::journal::Tally;
 use crate::controls::{Change, Controls};
@@ -91,7 +91,7 @@ pub(super) struct Update<'a, R> {
 /// Returns once it is on disk, with the number of controls that the file now has.
 pub(super) fn write(
     database: &Database,
-    update: Update<'_, impl Iterator<Item = Row>>,
+    update: Update<'_, impl Iterator<Item = ControlRow>>,
 ) -> Result<usize, Error> {
     let mut transaction = database.begin_write()?;
     // With one phase, damage to the last commit would pass for a crash, and silently undo it.

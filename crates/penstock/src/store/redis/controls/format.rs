@@ -2,11 +2,9 @@
 
 use std::net::IpAddr;
 
-use serde::{Deserialize, Serialize};
-
-use crate::controls::{Change, Control, ControlKind, Effect, Slot, Subject};
-use crate::policy::Limit;
+use crate::controls::{Change, Control, Slot, Subject};
 use crate::request::{KeyId, WrittenKey};
+use crate::store::control_json::{StoredControl, slot_name, split_slot_name};
 use crate::time::Millis;
 
 const RESET: &str = "reset";
@@ -30,23 +28,6 @@ pub(in crate::store::redis) enum LogEntry {
     /// Of a node.
     Arrival,
     Departure,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredControl {
-    since: Millis,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    until: Option<Millis>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    label: Option<String>,
-    /// An override without one is unlimited.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    limit: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    plan: Option<String>,
-    /// The tier that made an automatic ban.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    by: Option<String>,
 }
 
 impl LogEntry {
@@ -84,68 +65,27 @@ impl LogEntry {
             let ends_at = ends_at.parse().ok().filter(|_| lasting.until.is_none())?;
             return Some(Self::Beneath { ends_at, lasting });
         }
-        let Slot { kind, subject } = slot(field)?;
-        if value.is_empty() {
-            return Some(Self::Change(Change::Remove(Slot { kind, subject })));
-        }
-        let StoredControl { since, until, label, limit, plan, by } =
-            serde_json::from_str(value).ok()?;
-        let effect = match kind {
-            ControlKind::Ban => Effect::Ban,
-            ControlKind::Override { tier } => {
-                Effect::Override { tier, limit: limit.map_or(Limit::Unlimited, Limit::Units) }
-            }
-            ControlKind::Plan => Effect::Plan(plan?),
-        };
-        Some(Self::Change(Change::Put(Control {
-            subject,
-            label,
-            effect,
-            since,
-            until,
-            beneath: None,
-            by_tier: by,
-        })))
+        let slot = slot(field)?;
+        Some(Self::Change(match value.is_empty() {
+            true => Change::Remove(slot),
+            false => Change::Put(StoredControl::parse(&slot, value)?),
+        }))
     }
 }
 
 pub(super) fn row(control: &Control) -> Row {
-    (
-        field(&control.slot()),
-        value(control),
-        control.beneath.as_deref().map(value).unwrap_or_default(),
-    )
-}
-
-fn value(control: &Control) -> String {
-    let Control { since, until, ref label, ref effect, .. } = *control;
-    let (limit, plan) = match effect {
-        Effect::Ban => (None, None),
-        Effect::Override { limit, .. } => (limit.units(), None),
-        Effect::Plan(plan) => (None, Some(plan.clone())),
-    };
-    let (label, by) = (label.clone(), control.by_tier.clone());
-    serde_json::json!(StoredControl { since, until, label, limit, plan, by }).to_string()
+    let value = |control: &Control| StoredControl::alone(control).to_json();
+    let beneath = control.beneath.as_deref().map(value).unwrap_or_default();
+    (field(&control.slot()), value(control), beneath)
 }
 
 pub(super) fn field(Slot { kind, subject }: &Slot) -> String {
     // Here, unlike in a written key, an IPv6 address with no length is that address alone.
-    let subject = subject.to_string();
-    let subject = subject.trim_end_matches("/128");
-    match kind {
-        ControlKind::Ban => format!("ban {subject}"),
-        ControlKind::Override { tier } => format!("override:{tier} {subject}"),
-        ControlKind::Plan => format!("plan {subject}"),
-    }
+    slot_name(kind, subject.to_string().trim_end_matches("/128"))
 }
 
 fn slot(field: &str) -> Option<Slot> {
-    let (kind, subject) = field.split_once(' ')?;
-    let kind = match kind {
-        "ban" => ControlKind::Ban,
-        "plan" => ControlKind::Plan,
-        _ => ControlKind::Override { tier: kind.strip_prefix("override:")?.to_owned() },
-    };
+    let (kind, subject) = split_slot_name(field)?;
     let subject = match subject.parse().ok()? {
         WrittenKey::Network(network) => Subject::Network(network),
         WrittenKey::Ipv6(address) => Subject::Network(IpAddr::V6(address).into()),
