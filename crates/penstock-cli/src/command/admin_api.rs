@@ -1,6 +1,6 @@
 //! Calls a running node's admin API.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
@@ -70,7 +70,7 @@ pub(super) struct Api {
 
 impl Api {
     /// The policy is read only for what the flag and the environment leave open.
-    pub(super) fn new(url: Option<String>, policy: &PolicyArgs) -> anyhow::Result<Self> {
+    fn new(url: Option<String>, policy: &PolicyArgs) -> anyhow::Result<Self> {
         let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty());
         let admin = match (&url, &token) {
             (Some(_), Some(_)) => AdminSettings::default(),
@@ -151,7 +151,7 @@ impl Api {
                 .err()
                 .unwrap_or_else(|| anyhow!("no listing came")));
         }
-        Ok(Download { runtime: &self.runtime, body: response.into_body(), piece: Bytes::new() })
+        Ok(ReplyReader { runtime: &self.runtime, body: response.into_body(), piece: Bytes::new() })
     }
 
     fn send(
@@ -200,13 +200,13 @@ fn whole(text: String) -> RequestBody {
     Full::from(text).map_err(|never| match never {}).boxed_unsync()
 }
 
-struct Download<'a> {
+struct ReplyReader<'a> {
     runtime: &'a Runtime,
     body: Incoming,
     piece: Bytes,
 }
 
-impl Read for Download<'_> {
+impl Read for ReplyReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.piece.is_empty() {
             let next = async { timeout(TRANSFER_PATIENCE, self.body.frame()).await };
@@ -229,6 +229,14 @@ fn own_url(admin: &AdminSettings) -> Option<String> {
 
 pub(super) fn segment(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+/// Passes on what the node adds to a reply, such as that nothing is kept.
+pub(super) fn print_note(reply: &Value) -> io::Result<()> {
+    match reply["note"].is_string() {
+        true => writeln!(io::stderr(), "{}", text(&reply["note"])),
+        false => Ok(()),
+    }
 }
 
 /// Keys are chosen by clients, so they must not reach a terminal as escape codes.

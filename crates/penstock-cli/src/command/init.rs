@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use clap::builder::PossibleValuesParser;
 
+use super::DEFAULT_POLICY;
+
 pub const PRESET_NAMES: [&str; 5] = ["clipcash", "stellarkraal", "login", "saas", "llm"];
 const STARTER: &str = include_str!("../../presets/starter.toml");
 const ENV_EXAMPLE: &str = include_str!("../../presets/penstock.env.example");
-const DEFAULT_FILE: &str = "penstock.toml";
 
 pub fn preset(name: &str) -> Option<&'static str> {
     match name {
@@ -41,7 +42,7 @@ pub struct Args {
     preset: Option<String>,
 
     /// The file to write. Its test cases go beside it
-    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_POLICY)]
     config: PathBuf,
 }
 
@@ -62,7 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if preset.is_some() && create(&example, ENV_EXAMPLE)? {
         writeln!(out, "Wrote {}", example.display())?;
     }
-    let flag = if args.config == *DEFAULT_FILE { String::new() } else { format!(" -c {name}") };
+    let flag = if args.config == *DEFAULT_POLICY { String::new() } else { format!(" -c {name}") };
     writeln!(
         out,
         "Set your upstream and routes, then run `penstock check{flag}`, `penstock test{flag}` and \

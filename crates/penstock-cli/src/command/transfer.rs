@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::admin_api::{Api, NodeArgs, TOKEN_HELP, text};
+use super::admin_api::{Api, NodeArgs, TOKEN_HELP, print_note, text};
 
 #[derive(clap::Args)]
 #[command(after_help = TOKEN_HELP)]
@@ -82,9 +82,7 @@ pub fn import(ImportArgs { file, node }: ImportArgs) -> anyhow::Result<()> {
         }
     };
     let reply = api.upload("import", source)?;
-    if reply["note"].is_string() {
-        writeln!(io::stderr(), "{}", text(&reply["note"]))?;
-    }
+    print_note(&reply)?;
     let [entries, set, counters, raised] =
         ["entries", "entries_changed", "counters", "counters_changed"]
             .map(|field| text(&reply[field]));

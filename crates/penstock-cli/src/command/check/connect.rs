@@ -10,9 +10,9 @@ use crate::config::Config;
 use crate::proxy::Upstreams;
 
 /// Each finding, with the kind of server that it is about.
-pub struct Report(Vec<(&'static str, Finding)>);
+pub struct Findings(Vec<(&'static str, Finding)>);
 
-impl Report {
+impl Findings {
     pub fn gather(config: &Config) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let store = internal::examine_store(&config.limits().store);

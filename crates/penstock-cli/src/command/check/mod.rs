@@ -13,10 +13,11 @@ use penstock::internal::{
 use penstock::{Algorithm, Limit, Limiter, ManualClock, Policy, Stacking};
 use tabwriter::TabWriter;
 
-use self::connect::Report;
+use self::connect::Findings;
 use super::PolicyArgs;
 use crate::config::{ServerSettings, default_state_file};
 use crate::connection::tls;
+use crate::numbers::counted;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,7 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let (name, mut warnings) = (args.policy.config.display(), policy.warnings().len());
     if args.connect {
-        let report = Report::gather(&config)?;
+        let report = Findings::gather(&config)?;
         let (printed, errors) = (report.print(), report.count(Severity::Error));
         // A reader that has seen enough must not turn a failure into a success.
         ensure!(errors == 0, "{name} is valid, but fails --connect: {}", counted(errors, "error"));
@@ -218,8 +219,4 @@ fn joined(items: impl IntoIterator<Item: Display>) -> String {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -17,11 +17,10 @@ use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
 use self::report::{texts, write_client};
-use super::PolicyArgs;
-use super::admin_api::{Api, NotFound, Unconfirmed, segment, text};
+use super::admin_api::{Api, NodeArgs, NotFound, TOKEN_HELP, Unconfirmed, segment, text};
 
 #[derive(clap::Args)]
-#[command(after_help = "The token is PENSTOCK_ADMIN_TOKEN, or else the policy's admin.token.")]
+#[command(after_help = TOKEN_HELP)]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
@@ -30,11 +29,11 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Show where a client stands in each tier
-    Show(Target),
+    Show(ClientArgs),
     /// Forget a client's counters and blocks, but no quota of a day or more unless --tier names it
     Reset {
         #[command(flatten)]
-        target: Target,
+        target: ClientArgs,
         /// Only in this tier
         #[arg(long)]
         tier: Option<String>,
@@ -42,7 +41,7 @@ enum Action {
     /// Answer a client, or a CIDR, with 403
     Ban {
         #[command(flatten)]
-        target: Target,
+        target: ClientArgs,
         #[command(flatten)]
         term: Term,
         /// Ban a range wider than a /16, or a /32 in IPv6, without being asked
@@ -50,11 +49,11 @@ enum Action {
         yes: bool,
     },
     /// Lift a ban
-    Unban(Target),
+    Unban(ClientArgs),
     /// Give a client a limit of its own in one tier
     Override {
         #[command(flatten)]
-        target: Target,
+        target: ClientArgs,
         /// The tier's name
         #[arg(long)]
         tier: String,
@@ -73,7 +72,7 @@ enum Action {
     }))]
     Plan {
         #[command(flatten)]
-        target: Target,
+        target: ClientArgs,
         /// The plan's name
         #[arg(index = 2, required_unless_present_any = ["remove", "from"])]
         plan: Option<String>,
@@ -92,17 +91,14 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Target {
+struct ClientArgs {
     /// An address, an email, an API key or a label; PART=VALUE such as header:x-api-key=abc, or id:HEX; for a ban or an override, also a CIDR
     key: String,
-    /// The admin listener [default: the policy's admin.listen]
-    #[arg(long, value_name = "URL")]
-    admin_url: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    policy: PolicyArgs,
+    node: NodeArgs,
 }
 
 #[derive(clap::Args)]
@@ -119,7 +115,7 @@ pub fn run(Args { action }: Args) -> anyhow::Result<()> {
     | Action::Ban { target, .. }
     | Action::Override { target, .. }
     | Action::Plan { target, .. }) = &action;
-    let api = Api::new(target.admin_url.clone(), &target.policy)?;
+    let api = target.node.api()?;
     if let Action::Plan { from: Some(file), .. } = &action {
         return plan_sheet::assign(&api, file);
     }

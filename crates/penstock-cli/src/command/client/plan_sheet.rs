@@ -9,7 +9,7 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 use penstock::internal::read_text_within;
 use serde_json::json;
 
-use crate::command::admin_api::{Api, text};
+use crate::command::admin_api::{Api, print_note};
 use crate::command::spreadsheet::unmarked;
 
 /// A million customers, with room for long keys and names.
@@ -36,9 +36,7 @@ pub(super) fn assign(api: &Api, path: &Path) -> anyhow::Result<()> {
     let (import, planless) =
         as_import(&sheet).context("nothing was imported").with_context(name)?;
     let reply = api.upload("import", io::Cursor::new(import)).with_context(name)?;
-    if reply["note"].is_string() {
-        writeln!(io::stderr(), "{}", text(&reply["note"]))?;
-    }
+    print_note(&reply)?;
     if planless > 0 {
         writeln!(io::stderr(), "Rows passed over for having no plan: {planless}.")?;
     }
