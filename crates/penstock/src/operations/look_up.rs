@@ -41,7 +41,7 @@ impl Operator<'_> {
     ///
     /// Where a written key is malformed or no tier counts by it, or Redis can't be reached.
     pub async fn look_up(self, key: &str) -> Result<ClientReport, OperationError> {
-        Ok(self.search(key, &self.0.policy().settings).await?.report)
+        Ok(self.search_text(key, &self.0.policy().settings).await?.report)
     }
 
     /// The one client that `text` names, to act on. Bare text must name one that has been seen,
@@ -54,7 +54,7 @@ impl Operator<'_> {
         if let [Reading { key, prefix: None }] = &readings_of(text, settings)?[..] {
             return Ok(key.clone());
         }
-        let Survey { key, report, is_seen, .. } = self.search(text, settings).await?;
+        let Survey { key, report, is_seen, .. } = self.search_text(text, settings).await?;
         if !report.others.is_empty() {
             let others = report.others.join(" and ");
             return Err(Invalid(format!("that names {} and {others}; give one", report.key)));
@@ -70,7 +70,7 @@ impl Operator<'_> {
     }
 
     /// The text as it is, or failing that without what was pasted along with it.
-    async fn search<'s>(
+    async fn search_text<'s>(
         self,
         text: &str,
         settings: &'s Settings,
