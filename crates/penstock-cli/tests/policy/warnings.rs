@@ -118,6 +118,7 @@ fn cases() -> Vec<(&'static str, String, String)> {
 fn each_mistake_warns_until_it_is_fixed_or_silenced() {
     for (code, mistaken, fixed) in cases() {
         assert_eq!(codes(&mistaken), [code], "{mistaken}");
+        assert_shows(&check(&mistaken).stderr, &["help:"]);
         assert_eq!(codes(&fixed), [""; 0], "{fixed}");
         assert_eq!(codes(&format!("silence_warnings = '{code}'\n{mistaken}")), [""; 0]);
     }
