@@ -39,9 +39,8 @@ fn total(series: &Value, outcome: &str) -> u64 {
 
 /// For the user that the docs describe.
 fn restricted_url(redis: &Redis) -> String {
-    let docs = std::fs::read_to_string(testkit::repository().join("docs/stores.md")).unwrap();
-    let rule = docs.lines().find(|line| line.starts_with("ACL SETUSER ")).unwrap();
-    redis.servers.iter().for_each(|server| server.run(rule));
+    let rule = testkit::manual::block("stores.md#redis", "text");
+    redis.servers.iter().for_each(|server| server.run(rule.trim()));
     redis.url().replace("://", "://penstock:PASSWORD@")
 }
 

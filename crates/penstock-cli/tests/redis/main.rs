@@ -12,7 +12,7 @@ mod slots;
 mod topologies;
 
 use std::ops::Deref;
-use std::{fs, thread};
+use std::thread;
 
 use testkit::{Launch, Penstock, Request, Upstream, wait_until};
 
@@ -67,9 +67,8 @@ impl Deref for Node {
 
 /// The very rule that the docs give, with the password `hunter2`.
 fn documented_user() -> String {
-    let docs = fs::read_to_string(testkit::repository().join("docs/stores.md")).unwrap();
-    let rule = docs.lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
-    rule.replace("PASSWORD", "hunter2")
+    let command = testkit::manual::block("stores.md#redis", "text");
+    command.trim().strip_prefix("ACL SETUSER ").unwrap().replace("PASSWORD", "hunter2")
 }
 
 fn keyed(key: &str) -> Request {
