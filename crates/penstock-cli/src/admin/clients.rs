@@ -20,25 +20,25 @@ pub(super) async fn show(
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Wanted {
+struct LookUpBody {
     key: String,
 }
 
 /// [`show`] with the key in the body, so that a secret stays out of URLs.
 pub(super) async fn look_up(node: State<Node>, body: Bytes) -> Result<Json<Value>, Rejection> {
-    show(node, Path(input::body::<Wanted>(&body)?.key)).await
+    show(node, Path(input::body::<LookUpBody>(&body)?.key)).await
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Only {
+pub(super) struct TierQuery {
     tier: Option<String>,
 }
 
 pub(super) async fn reset(
     State(node): State<Node>,
     Path(key): Path<String>,
-    Query(Only { tier }): Query<Only>,
+    Query(TierQuery { tier }): Query<TierQuery>,
 ) -> Result<Json<Value>, Rejection> {
     let done = node.operator().reset(&key, tier.as_deref()).await?;
     Ok(Json(json!({
@@ -62,7 +62,7 @@ pub(super) async fn reset_by_body(
     body: Bytes,
 ) -> Result<Json<Value>, Rejection> {
     let Reset { key, tier } = input::body(&body)?;
-    reset(node, Path(key), Query(Only { tier })).await
+    reset(node, Path(key), Query(TierQuery { tier })).await
 }
 
 fn client_json(client: &ClientReport) -> Value {

@@ -13,14 +13,14 @@ use crate::api::Rejection;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Period {
+pub(super) struct HistoryQuery {
     minutes: Option<u64>,
     until: Option<u64>,
 }
 
 pub(super) async fn history(
     State(node): State<Node>,
-    Query(Period { minutes, until }): Query<Period>,
+    Query(HistoryQuery { minutes, until }): Query<HistoryQuery>,
 ) -> Result<Json<Value>, Rejection> {
     let until = until.map(|seconds| seconds.saturating_mul(1000));
     let history = node.operator().history(minutes.unwrap_or(60), until).await?;

@@ -14,7 +14,7 @@ use crate::api::Rejection;
 const USUAL_PAGE: usize = 1000;
 const LARGEST_PAGE: usize = 10_000;
 
-type Reply = Result<Json<Value>, Rejection>;
+type JsonReply = Result<Json<Value>, Rejection>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,7 +39,11 @@ struct Plan {
     r#for: Option<String>,
 }
 
-pub(super) async fn ban(State(node): State<Node>, Path(key): Path<String>, body: Bytes) -> Reply {
+pub(super) async fn ban(
+    State(node): State<Node>,
+    Path(key): Path<String>,
+    body: Bytes,
+) -> JsonReply {
     let Ban { r#for, confirm } = input::body(&body)?;
     if let Some(size) = effects::size_if_wide(&key).filter(|_| !confirm) {
         let question = format!("{size}. To ban them all, send `\"confirm\": true`");
@@ -52,7 +56,7 @@ pub(super) async fn set_override(
     State(node): State<Node>,
     Path((tier, key)): Path<(String, String)>,
     body: Bytes,
-) -> Reply {
+) -> JsonReply {
     let Override { limit, r#for } = input::body(&body)?;
     put(&node, &key, Effect::Override { tier, limit: input::limit(&limit)? }, r#for).await
 }
@@ -61,19 +65,19 @@ pub(super) async fn set_plan(
     State(node): State<Node>,
     Path(key): Path<String>,
     body: Bytes,
-) -> Reply {
+) -> JsonReply {
     let Plan { plan, label, r#for } = input::body(&body)?;
     let (label, term) = (label.unwrap_or_default(), input::term(r#for.as_deref())?);
     let control = node.operator().put_with_label(&key, Effect::Plan(plan), term, &label).await?;
     report_set(&node, &key, &control).await
 }
 
-async fn put(node: &Node, key: &str, effect: Effect, term: Option<String>) -> Reply {
+async fn put(node: &Node, key: &str, effect: Effect, term: Option<String>) -> JsonReply {
     let control = node.operator().put(key, effect, input::term(term.as_deref())?).await?;
     report_set(node, key, &control).await
 }
 
-async fn report_set(node: &Node, key: &str, control: &Control) -> Reply {
+async fn report_set(node: &Node, key: &str, control: &Control) -> JsonReply {
     let mut reply = control_json(control);
     tracing::info!(entry = %reply, "set {}", noun(control));
     reply["effect"] = effects::describe(node, key, &control.effect).await.into();
@@ -81,22 +85,22 @@ async fn report_set(node: &Node, key: &str, control: &Control) -> Reply {
     Ok(Json(reply))
 }
 
-pub(super) async fn unban(State(node): State<Node>, Path(key): Path<String>) -> Reply {
+pub(super) async fn unban(State(node): State<Node>, Path(key): Path<String>) -> JsonReply {
     remove(&node, &key, ControlKind::Ban).await
 }
 
 pub(super) async fn remove_override(
     State(node): State<Node>,
     Path((tier, key)): Path<(String, String)>,
-) -> Reply {
+) -> JsonReply {
     remove(&node, &key, ControlKind::Override { tier }).await
 }
 
-pub(super) async fn remove_plan(State(node): State<Node>, Path(key): Path<String>) -> Reply {
+pub(super) async fn remove_plan(State(node): State<Node>, Path(key): Path<String>) -> JsonReply {
     remove(&node, &key, ControlKind::Plan).await
 }
 
-async fn remove(node: &Node, key: &str, kind: ControlKind) -> Reply {
+async fn remove(node: &Node, key: &str, kind: ControlKind) -> JsonReply {
     let control = node.operator().remove(key, kind).await?;
     let mut reply = control_json(&control);
     tracing::info!(entry = %reply, "removed {}", noun(&control));
@@ -106,44 +110,47 @@ async fn remove(node: &Node, key: &str, kind: ControlKind) -> Reply {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Page {
+pub(super) struct PageQuery {
     limit: Option<usize>,
     offset: Option<usize>,
 }
 
-pub(super) async fn bans(State(node): State<Node>, Query(page): Query<Page>) -> Reply {
+pub(super) async fn bans(State(node): State<Node>, Query(page): Query<PageQuery>) -> JsonReply {
     page_of("bans", page, move |offset, limit| node.operator().bans(offset, limit)).await
 }
 
-pub(super) async fn overrides(State(node): State<Node>, Query(page): Query<Page>) -> Reply {
+pub(super) async fn overrides(
+    State(node): State<Node>,
+    Query(page): Query<PageQuery>,
+) -> JsonReply {
     page_of("overrides", page, move |offset, limit| node.operator().overrides(offset, limit)).await
 }
 
-pub(super) async fn plans(State(node): State<Node>, Query(page): Query<Page>) -> Reply {
+pub(super) async fn plans(State(node): State<Node>, Query(page): Query<PageQuery>) -> JsonReply {
     page_of("plans", page, move |offset, limit| node.operator().plans(offset, limit)).await
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Search {
+struct SearchBody {
     search: Option<String>,
     limit: Option<usize>,
     offset: Option<usize>,
 }
 
 /// The text is in the body, since it may be a secret.
-pub(super) async fn search(State(node): State<Node>, body: Bytes) -> Reply {
-    let Search { search, limit, offset } = input::body(&body)?;
+pub(super) async fn search(State(node): State<Node>, body: Bytes) -> JsonReply {
+    let SearchBody { search, limit, offset } = input::body(&body)?;
     let text = search.unwrap_or_default();
     let find = move |offset, limit| node.operator().search(&text, offset, limit);
-    page_of("entries", Page { limit, offset }, find).await
+    page_of("entries", PageQuery { limit, offset }, find).await
 }
 
 async fn page_of(
     name: &'static str,
-    page: Page,
+    page: PageQuery,
     find: impl FnOnce(usize, usize) -> ControlPage + Send + 'static,
-) -> Reply {
+) -> JsonReply {
     let (offset, limit) = (page.offset.unwrap_or(0), page.limit.unwrap_or(USUAL_PAGE));
     if limit > LARGEST_PAGE {
         return Err(Rejection::malformed(format!(

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use super::{Node, input};
-use crate::api::{Question, Rejection, explanation};
+use crate::api::{Rejection, RequestJson, explanation};
 
 /// `explain --json` under the bans, overrides and plans in force, with each counter's room.
 pub(super) async fn explain(
@@ -19,7 +19,7 @@ pub(super) async fn explain(
         Some(Value::String(text)) => text,
         Some(_) => return Err(Rejection::malformed("`body` must be text")),
     };
-    let question: Question = serde_json::from_value(fields.into())
+    let question: RequestJson = serde_json::from_value(fields.into())
         .map_err(|error| Rejection::malformed(format!("the body: {error}")))?;
     let (described, max_body) = (question.checked()?, node.config.load().server.max_keyed_body);
     let explained =

@@ -8,16 +8,16 @@ use penstock::internal::{Exposition, MetricKind};
 
 use crate::proxy::UpstreamCondition;
 
-type Source = Box<dyn Fn(&mut Exposition) + Send + Sync>;
+type MetricSource = Box<dyn Fn(&mut Exposition) + Send + Sync>;
 
 /// The state of this process.
-pub struct Health {
+pub struct ProcessHealth {
     started: Timestamp,
     has_proxy: bool,
     decides: bool,
     draining: AtomicBool,
     reloads: Mutex<Reloads>,
-    sources: Mutex<Vec<Source>>,
+    sources: Mutex<Vec<MetricSource>>,
 }
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ struct Reloads {
     deferred: Vec<&'static str>,
 }
 
-impl Health {
+impl ProcessHealth {
     pub fn new(has_proxy: bool, has_gateway: bool) -> Self {
         Self {
             has_proxy,

@@ -27,7 +27,7 @@ use penstock::internal::Secret;
 use penstock::{Limiter, OperationError, Operator};
 use subtle::ConstantTimeEq;
 
-pub use self::health::Health;
+pub use self::health::ProcessHealth;
 use self::scrape::Scrapes;
 use crate::api::Rejection;
 use crate::config::LiveConfig;
@@ -40,7 +40,7 @@ const LARGEST_BODY: usize = 256 * 1024;
 struct Node {
     limiter: Limiter,
     config: LiveConfig,
-    health: Arc<Health>,
+    health: Arc<ProcessHealth>,
     scrapes: Scrapes,
 }
 
@@ -58,7 +58,7 @@ impl Node {
     }
 }
 
-pub fn router(limiter: Limiter, config: LiveConfig, health: Arc<Health>) -> Router {
+pub fn router(limiter: Limiter, config: LiveConfig, health: Arc<ProcessHealth>) -> Router {
     let node = Node { limiter, config, health, scrapes: Scrapes::default() };
     Router::new()
         .route("/healthz", get(probes::alive))

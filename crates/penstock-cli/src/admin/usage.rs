@@ -16,7 +16,7 @@ use crate::api::Rejection;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Asked {
+pub(super) struct UsageQuery {
     tier: String,
     period: Option<String>,
 }
@@ -25,7 +25,7 @@ pub(super) struct Asked {
 /// the body off, since a list that only looked whole would be billed from.
 pub(super) async fn list(
     State(node): State<Node>,
-    Query(Asked { tier, period }): Query<Asked>,
+    Query(UsageQuery { tier, period }): Query<UsageQuery>,
 ) -> Result<impl IntoResponse, Rejection> {
     let listing = node.operator().usage(&tier, period.as_deref().unwrap_or("current")).await?;
     let (period, tier, note) = (listing.period(), Value::from(tier), json!(gaps(&node)));

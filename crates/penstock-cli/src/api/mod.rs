@@ -1,8 +1,8 @@
 //! What the decision service and the admin API have in common.
 
 pub mod explanation;
-mod question;
 mod rejection;
+mod request_json;
 
-pub use question::Question;
 pub use rejection::Rejection;
+pub use request_json::RequestJson;

@@ -7,7 +7,7 @@ use penstock::internal::format_duration;
 use penstock::{Decision, Reason, TierDecision};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
+pub enum CaseOutcome {
     Allowed,
     Exempt,
     Waited,
@@ -18,22 +18,22 @@ pub enum Outcome {
     BadKey,
 }
 
-pub const OUTCOMES: &[(&str, Outcome)] = &[
-    ("allowed", Outcome::Allowed),
-    ("exempt", Outcome::Exempt),
-    ("waited", Outcome::Waited),
-    ("shadow-refused", Outcome::ShadowRefused),
-    ("refused", Outcome::Refused),
-    ("denied", Outcome::Denied),
-    ("banned", Outcome::Banned),
-    ("bad-key", Outcome::BadKey),
+pub const OUTCOMES: &[(&str, CaseOutcome)] = &[
+    ("allowed", CaseOutcome::Allowed),
+    ("exempt", CaseOutcome::Exempt),
+    ("waited", CaseOutcome::Waited),
+    ("shadow-refused", CaseOutcome::ShadowRefused),
+    ("refused", CaseOutcome::Refused),
+    ("denied", CaseOutcome::Denied),
+    ("banned", CaseOutcome::Banned),
+    ("bad-key", CaseOutcome::BadKey),
 ];
 
 const RETRY: &str = "retry after";
 const WAITED: &str = "having waited";
 
 pub struct Expectation {
-    pub outcome: Outcome,
+    pub outcome: CaseOutcome,
     /// Tiers that must be among those with no room, or the one that has banned the client.
     pub by: Vec<String>,
     pub retry_after: Option<Duration>,
@@ -42,20 +42,20 @@ pub struct Expectation {
 
 impl Expectation {
     pub fn is_met_by(&self, decision: &Decision) -> bool {
-        let is_shadow = self.outcome == Outcome::ShadowRefused;
+        let is_shadow = self.outcome == CaseOutcome::ShadowRefused;
         let full = match self.outcome {
-            Outcome::Banned => Vec::from_iter(decision.banned_by()),
+            CaseOutcome::Banned => Vec::from_iter(decision.banned_by()),
             _ => without_room(decision, is_shadow),
         };
         let has_outcome = match self.outcome {
-            Outcome::Allowed => decision.is_allowed(),
-            Outcome::Exempt => decision.reason() == Reason::Exempt,
-            Outcome::Waited => decision.is_allowed() && !decision.waited().is_zero(),
-            Outcome::ShadowRefused => decision.is_allowed() && !full.is_empty(),
-            Outcome::Refused => decision.reason() == Reason::Refused,
-            Outcome::Denied => decision.reason() == Reason::Denied,
-            Outcome::Banned => decision.reason() == Reason::Banned,
-            Outcome::BadKey => decision.reason() == Reason::BadKey,
+            CaseOutcome::Allowed => decision.is_allowed(),
+            CaseOutcome::Exempt => decision.reason() == Reason::Exempt,
+            CaseOutcome::Waited => decision.is_allowed() && !decision.waited().is_zero(),
+            CaseOutcome::ShadowRefused => decision.is_allowed() && !full.is_empty(),
+            CaseOutcome::Refused => decision.reason() == Reason::Refused,
+            CaseOutcome::Denied => decision.reason() == Reason::Denied,
+            CaseOutcome::Banned => decision.reason() == Reason::Banned,
+            CaseOutcome::BadKey => decision.reason() == Reason::BadKey,
         };
         has_outcome
             && self.by.iter().all(|tier| full.contains(&tier.as_str()))

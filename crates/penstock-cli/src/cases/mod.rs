@@ -11,15 +11,15 @@ use http::StatusCode;
 
 use self::expectation::Expectation;
 pub use self::read::read;
-pub use self::run::{Failure, run};
-use crate::trial::Call;
+pub use self::run::{CaseFailure, run};
+use crate::trial::TrialRequest;
 
 pub struct Case {
     pub name: String,
-    steps: Vec<Step>,
+    steps: Vec<CaseStep>,
 }
 
-enum Step {
+enum CaseStep {
     Wait(Duration),
     Send(Box<Sending>),
 }
@@ -28,7 +28,7 @@ enum Step {
 struct Sending {
     /// Where the step starts in its file.
     offset: usize,
-    call: Call,
+    call: TrialRequest,
     times: u32,
     /// The time from one of them to the next.
     every: Duration,

@@ -10,10 +10,10 @@ use penstock::internal::reader::{Kind, Shape, Table, choice, duration, number, t
 use penstock::internal::{PolicySource, Settings};
 use serde_json::{Map, Value, json};
 
-use super::expectation::{Expectation, OUTCOMES, Outcome};
-use super::{Case, Sending, Step};
+use super::expectation::{CaseOutcome, Expectation, OUTCOMES};
+use super::{Case, CaseStep, Sending};
 use crate::numbers::count;
-use crate::trial::Call;
+use crate::trial::TrialRequest;
 
 const MOST_CASES: usize = 10_000;
 const MOST_STEPS: usize = 10_000;
@@ -64,12 +64,12 @@ fn case(table: &mut Table<'_, '_>, policy: &Settings) -> Case {
     Case { name, steps }
 }
 
-fn flaw(steps: &[Step]) -> Option<String> {
+fn flaw(steps: &[CaseStep]) -> Option<String> {
     let (mut requests, mut span, mut expects) = (0, Duration::ZERO, false);
     for step in steps {
         match step {
-            Step::Wait(length) => span += *length,
-            Step::Send(sending) => {
+            CaseStep::Wait(length) => span += *length,
+            CaseStep::Send(sending) => {
                 requests += u64::from(sending.times);
                 span += sending.every * sending.times;
                 expects |= sending.expectation.is_some();
@@ -88,20 +88,20 @@ fn flaw(steps: &[Step]) -> Option<String> {
     }
 }
 
-fn step(table: &mut Table<'_, '_>, policy: &Settings) -> Option<Step> {
+fn step(table: &mut Table<'_, '_>, policy: &Settings) -> Option<CaseStep> {
     let line = table.one("request", request_line(), "Such as \"POST /login\".");
     let wait = table.one("wait", duration(0), "Moves the clock on.");
     let has_request = line.is_some();
     let (method, target) = line.unwrap_or_default();
-    let sending = sending(table, Call::new(method, target), policy);
+    let sending = sending(table, TrialRequest::new(method, target), policy);
     let stray =
         ["request"].into_iter().chain(ABOUT_A_REQUEST.iter().copied()).find(|key| table.has(key));
     match (wait, stray) {
-        (Some(length), None) => return Some(Step::Wait(length)),
+        (Some(length), None) => return Some(CaseStep::Wait(length)),
         (Some(_), Some(key)) => {
             table.refuse(key, "it can't stand beside `wait`; give the wait a step of its own");
         }
-        _ if has_request => return Some(Step::Send(sending.into())),
+        _ if has_request => return Some(CaseStep::Send(sending.into())),
         _ if table.is_sound() => {
             table.refuse("request", r#"it is missing; write request = "GET /", or wait = "60s""#);
         }
@@ -110,7 +110,7 @@ fn step(table: &mut Table<'_, '_>, policy: &Settings) -> Option<Step> {
     None
 }
 
-fn sending(table: &mut Table<'_, '_>, mut call: Call, policy: &Settings) -> Sending {
+fn sending(table: &mut Table<'_, '_>, mut call: TrialRequest, policy: &Settings) -> Sending {
     describe_client(table, &mut call, policy);
     let status = number(100..=599).then(|it| StatusCode::from_u16(it).map_err(|e| e.to_string()));
     let usages = one_of("usage", policy.usage.iter().map(|usage| usage.name.as_str()));
@@ -126,7 +126,7 @@ fn sending(table: &mut Table<'_, '_>, mut call: Call, policy: &Settings) -> Send
     }
 }
 
-fn describe_client(table: &mut Table<'_, '_>, call: &mut Call, policy: &Settings) {
+fn describe_client(table: &mut Table<'_, '_>, call: &mut TrialRequest, policy: &Settings) {
     table.set(&mut call.peer, "ip", address(), "The address that it comes from.");
     let headers = table.entries("headers", (header_name(), header_value()), "Its headers.");
     match headers.len() {
@@ -156,9 +156,9 @@ fn expectation(table: &mut Table<'_, '_>, policy: &Settings) -> Option<Expectati
     let by = table.list("by", tier_name(policy), "The tiers that refuse it.").unwrap_or_default();
     let retry_after = table.one("retry_after", duration(0), "The wait that it is told.");
     let waited = table.one("waited", duration(0), "How long it is held.");
-    let is_refusal = outcome == Some(Outcome::Refused);
+    let is_refusal = outcome == Some(CaseOutcome::Refused);
     let has_culprit =
-        is_refusal || matches!(outcome, Some(Outcome::ShadowRefused | Outcome::Banned));
+        is_refusal || matches!(outcome, Some(CaseOutcome::ShadowRefused | CaseOutcome::Banned));
     let of_refusals = r#"it describes a refusal; write expect = "refused", or remove it"#;
     let keys = [
         ("expect", outcome.is_some(), None),

@@ -9,14 +9,14 @@ use http::Method;
 use penstock::{Allowance, Explanation, Settlement};
 
 use super::expectation::{describe, units_left};
-use super::{Case, Sending, Step};
+use super::{Case, CaseStep, Sending};
 use crate::config::Config;
 use crate::numbers::{Millis, count};
 use crate::trial::Trial;
-use crate::trial::waiting::Held;
+use crate::trial::waiting::WaitingRequests;
 
 /// The first step of a case that didn't get what it expects.
-pub struct Failure {
+pub struct CaseFailure {
     /// Where the step starts in its file.
     pub offset: usize,
     pub problem: String,
@@ -25,14 +25,14 @@ pub struct Failure {
     pub explanation: Explanation,
 }
 
-pub fn run(case: &Case, config: &Config) -> Result<Option<Failure>> {
+pub fn run(case: &Case, config: &Config) -> Result<Option<CaseFailure>> {
     let (trial, max_body) = (Trial::new(&config.policy)?, config.server.max_keyed_body);
-    let held = Held::new(trial.clock.clone());
+    let held = WaitingRequests::new(trial.clock.clone());
     let mut run = Run { trial, max_body, held, in_flight: BTreeMap::new(), failure: None };
     for step in &case.steps {
         match step {
-            Step::Wait(length) => run.pass(*length),
-            Step::Send(sending) => run.send(sending)?,
+            CaseStep::Wait(length) => run.pass(*length),
+            CaseStep::Send(sending) => run.send(sending)?,
         }
     }
     while run.failure.is_none() && !run.held.is_empty() {
@@ -44,15 +44,15 @@ pub fn run(case: &Case, config: &Config) -> Result<Option<Failure>> {
 struct Run<'c> {
     trial: Trial,
     max_body: usize,
-    held: Held<Sent<'c>>,
+    held: WaitingRequests<SentRequest<'c>>,
     /// By the time at which the application answers each.
     in_flight: BTreeMap<Millis, Vec<(Allowance, &'c Sending)>>,
     /// Nothing more is sent once there is one.
-    failure: Option<Failure>,
+    failure: Option<CaseFailure>,
 }
 
 /// One of a step's requests, until the limiter has answered it.
-struct Sent<'c> {
+struct SentRequest<'c> {
     sending: &'c Sending,
     nth: u32,
     explanation: Rc<Explanation>,
@@ -67,7 +67,7 @@ impl<'c> Run<'c> {
             if self.failure.is_some() {
                 break;
             }
-            let sent = Sent { sending, nth, explanation: Rc::clone(&explanation) };
+            let sent = SentRequest { sending, nth, explanation: Rc::clone(&explanation) };
             if let Some((sent, answer)) = self.held.admit(self.trial.resolve(&request)?, sent) {
                 self.judge(&sent, answer);
             }
@@ -76,14 +76,14 @@ impl<'c> Run<'c> {
         Ok(())
     }
 
-    fn judge(&mut self, sent: &Sent<'c>, answer: Allowance) {
+    fn judge(&mut self, sent: &SentRequest<'c>, answer: Allowance) {
         let sending = sent.sending;
         if let Some(unmet) = sending.expectation.as_ref().filter(|it| !it.is_met_by(&answer)) {
             let which = match sending.times {
                 1 => "it".to_owned(),
                 times => format!("request {} of {}", count(sent.nth), count(times)),
             };
-            self.failure.get_or_insert_with(|| Failure {
+            self.failure.get_or_insert_with(|| CaseFailure {
                 offset: sending.offset,
                 problem: format!("expected {unmet}, but {which} was {}", describe(&answer)),
                 units_left: units_left(&answer),

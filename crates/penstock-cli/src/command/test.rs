@@ -9,7 +9,7 @@ use tabwriter::TabWriter;
 
 use super::PolicyArgs;
 use super::explain::write_text;
-use crate::cases::{self, Failure};
+use crate::cases::{self, CaseFailure};
 use crate::numbers::{count, counted};
 use crate::trial;
 
@@ -67,7 +67,7 @@ fn source(args: &Args) -> Result<PolicySource> {
 
 fn print_failure(
     case: &str,
-    failure: &Failure,
+    failure: &CaseFailure,
     source: &PolicySource,
     settings: &Settings,
 ) -> io::Result<()> {

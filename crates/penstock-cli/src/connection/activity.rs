@@ -33,9 +33,9 @@ pub enum Phase {
 
 /// All of a connection's tasks run on one thread, so plain loads and stores are enough.
 #[derive(Default)]
-struct Count(AtomicU32);
+struct LocalCount(AtomicU32);
 
-impl Count {
+impl LocalCount {
     fn get(&self) -> u32 {
         self.0.load(Relaxed)
     }
@@ -48,13 +48,13 @@ impl Count {
 #[derive(Default)]
 pub struct Activity {
     /// Changes whenever the client does something that earns it more time.
-    progress: Count,
-    responses: Count,
+    progress: LocalCount,
+    responses: LocalCount,
     /// Responses whose last part is unsent, because the client is not reading.
-    unwanted_responses: Count,
-    uploads: Count,
+    unwanted_responses: LocalCount,
+    uploads: LocalCount,
     /// Done since the connection last waited for its client or let others go first.
-    work: Count,
+    work: LocalCount,
     /// On HTTP/2, bytes on the socket may be mere pings, so they are no sign of progress.
     is_http1: AtomicBool,
     awaits_head: AtomicBool,

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-static LARGE_BUFFERS: Budget = Budget::new(4 * 1024 * 1024);
+static LARGE_BUFFERS: BufferBudget = BufferBudget::new(4 * 1024 * 1024);
 /// Just under four of the largest TCP segments, so that a write doesn't end in a tiny fifth.
 pub const LARGE_BUFFER: usize = 252 * 1024;
 /// For each such time that a transfer keeps a large buffer, it moves [`PENALTY`] bytes without one.
 const SLOW: Duration = Duration::from_millis(5);
 const PENALTY: usize = 1024 * 1024;
 
-pub struct Budget {
+pub struct BufferBudget {
     limit: usize,
     used: AtomicUsize,
 }
 
-impl Budget {
+impl BufferBudget {
     pub const fn new(limit: usize) -> Self {
         Self { limit, used: AtomicUsize::new(0) }
     }
@@ -35,7 +35,7 @@ impl Budget {
 
 /// Bytes that count against a budget until this is dropped.
 pub struct Reservation {
-    budget: &'static Budget,
+    budget: &'static BufferBudget,
     bytes: usize,
 }
 

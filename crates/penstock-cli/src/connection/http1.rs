@@ -31,7 +31,7 @@ where
     B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
 {
     let service =
-        service_fn(move |request| Answer { answer: answer(request), held: None, activity });
+        service_fn(move |request| AnswerFuture { answer: answer(request), held: None, activity });
     Builder::new()
         // The watchdog times heads.
         .header_read_timeout(None)
@@ -63,7 +63,7 @@ where
 
 pin_project! {
     /// Hands hyper a response once it is ready for one.
-    struct Answer<'a, F: Future> {
+    struct AnswerFuture<'a, F: Future> {
         #[pin]
         answer: F,
         held: Option<Box<F::Output>>,
@@ -71,7 +71,7 @@ pin_project! {
     }
 }
 
-impl<F: Future> Future for Answer<'_, F> {
+impl<F: Future> Future for AnswerFuture<'_, F> {
     type Output = Result<F::Output, Infallible>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {

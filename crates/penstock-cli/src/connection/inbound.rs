@@ -13,18 +13,18 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::activity::{Activity, HangupWatch, Uploading};
-use super::http2::Receiver;
+use super::http2::Http2Body;
 use super::slots::RequestSlot;
-use super::watchdog::{MAX_LINGER, PARTING};
+use super::watchdog::{CLOSE_TIMEOUT, MAX_LINGER};
 
 /// A request's body, which fails if the client stops sending it.
-pub struct Inbound(Option<Box<Upload>>);
+pub struct Inbound(Option<Box<InboundStream>>);
 
 /// From HTTP/1, or from HTTP/2.
-pub(super) type Source = Either<Incoming, Receiver>;
+pub(super) type BodySource = Either<Incoming, Http2Body>;
 
-struct Upload {
-    body: Source,
+struct InboundStream {
+    body: BodySource,
     timeout: Duration,
     timer: Option<Pin<Box<Sleep>>>,
     is_waiting: bool,
@@ -41,10 +41,14 @@ pub enum InboundError {
 }
 
 impl Inbound {
-    pub(super) fn new(body: Option<Source>, activity: &Arc<Activity>, timeout: Duration) -> Self {
+    pub(super) fn new(
+        body: Option<BodySource>,
+        activity: &Arc<Activity>,
+        timeout: Duration,
+    ) -> Self {
         Self(body.map(|body| {
             let uploading = activity.begin_upload();
-            Box::new(Upload {
+            Box::new(InboundStream {
                 body,
                 timeout,
                 timer: None,
@@ -84,8 +88,8 @@ impl Drop for Inbound {
     }
 }
 
-async fn discard(mut upload: Box<Upload>) {
-    while let Ok(Some(Ok(_))) = timeout(PARTING, upload.body.frame()).await {}
+async fn discard(mut upload: Box<InboundStream>) {
+    while let Ok(Some(Ok(_))) = timeout(CLOSE_TIMEOUT, upload.body.frame()).await {}
 }
 
 impl Body for Inbound {

@@ -28,14 +28,14 @@ use hyper::body::Incoming;
 
 use self::activity::Activity;
 pub use self::activity::HangupWatch;
-use self::inbound::Source;
+use self::inbound::BodySource;
 pub use self::inbound::{Inbound, InboundError};
 use self::outbound::Outbound;
 pub use self::paced::Paced;
 use self::slots::ConnectionSlot;
 use self::socket::Socket;
 pub use self::stop::Stop;
-pub use self::transport::{Bounded, Transport};
+pub use self::transport::{BoundedTransport, Transport};
 pub use self::watchdog::Timeouts;
 use self::watchdog::Watchdog;
 
@@ -66,14 +66,15 @@ pub async fn serve<F, B>(
     let Some(Ok(is_http2)) = watchdog.limit(pin!(socket.is_http2())).await else { return };
     let result: Result<(), BoxError> = if is_http2 {
         let answer = move |request: Request<Option<_>>| {
-            respond(request.map(|body| inbound(body.map(Source::Right))))
+            respond(request.map(|body| inbound(body.map(BodySource::Right))))
         };
         // Boxed, so that an HTTP/1 connection doesn't carry its size around.
         Box::pin(http2::serve(socket, MAX_HEAD, &mut watchdog, answer)).await.map_err(Into::into)
     } else {
         let answer = move |request: Request<Incoming>| {
             respond(
-                request.map(|body| inbound((!body.is_end_stream()).then(|| Source::Left(body)))),
+                request
+                    .map(|body| inbound((!body.is_end_stream()).then(|| BodySource::Left(body)))),
             )
         };
         let mut server = http1::server(socket, MAX_HEAD, preserve_header_case, activity, answer);

@@ -32,13 +32,13 @@ pin_project! {
         #[pin]
         source: B,
         // Most bodies are a single frame, and need none of it.
-        state: Option<Box<State<B::Error>>>,
+        state: Option<Box<Pacing<B::Error>>>,
         tracks_last_part: bool,
         max_retries: u8,
     }
 }
 
-struct State<E> {
+struct Pacing<E> {
     /// The next part while it is one frame, which needs no copy.
     single: Bytes,
     joined: Vec<u8>,
@@ -56,19 +56,19 @@ struct Unwritten {
     waker: AtomicWaker,
 }
 
-struct Part {
+struct TrackedPart {
     bytes: Bytes,
     unwritten: Arc<Unwritten>,
     _reservation: Option<Reservation>,
 }
 
-impl AsRef<[u8]> for Part {
+impl AsRef<[u8]> for TrackedPart {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
-impl Drop for Part {
+impl Drop for TrackedPart {
     fn drop(&mut self) {
         self.unwritten.parts.fetch_sub(1, SeqCst);
         self.unwritten.waker.wake();
@@ -101,11 +101,11 @@ impl<B: Body<Data = Bytes>> Paced<B> {
 
     /// An empty part, by which to learn when all that was queued before it has been written.
     pub fn marker(self: Pin<&mut Self>) -> Bytes {
-        self.project().state.get_or_insert_with(State::new).track(Bytes::new())
+        self.project().state.get_or_insert_with(Pacing::new).track(Bytes::new())
     }
 }
 
-impl<E> State<E> {
+impl<E> Pacing<E> {
     fn new() -> Box<Self> {
         Box::new(Self {
             single: Bytes::new(),
@@ -174,7 +174,7 @@ impl<E> State<E> {
     fn track(&mut self, bytes: Bytes) -> Bytes {
         self.unwritten.parts.fetch_add(1, SeqCst);
         let unwritten = self.unwritten.clone();
-        Bytes::from_owner(Part { bytes, unwritten, _reservation: self.reservation.take() })
+        Bytes::from_owner(TrackedPart { bytes, unwritten, _reservation: self.reservation.take() })
     }
 }
 
@@ -192,7 +192,7 @@ impl<B: Body<Data = Bytes>> Body for Paced<B> {
                 if is_last && !*this.tracks_last_part {
                     return Poll::Ready(next);
                 }
-                let state = this.state.insert(State::new());
+                let state = this.state.insert(Pacing::new());
                 state.push(next, is_last);
                 state
             }

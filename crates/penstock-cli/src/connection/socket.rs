@@ -11,18 +11,18 @@ use std::time::Instant;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::activity::Activity;
-use super::buffer_budget::{Budget, Reservation};
+use super::buffer_budget::{BufferBudget, Reservation};
 use super::slots::ConnectionSlot;
-use super::transport::{Bounded, MAX_READ, Transport};
+use super::transport::{BoundedTransport, MAX_READ, Transport};
 use super::watchdog::MAX_LINGER;
 
 pub const HTTP2_PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
-static WAITING_UPLOADS: Budget = Budget::new(32 * 1024 * 1024);
+static WAITING_UPLOADS: BufferBudget = BufferBudget::new(32 * 1024 * 1024);
 const MOST_OF_A_WAITING_UPLOAD: usize = 4 * 1024 * 1024;
 
 pub struct Socket {
-    transport: Bounded,
+    transport: BoundedTransport,
     /// Read to tell the protocol or to see whether the client has left, and still to be passed on.
     unread: VecDeque<u8>,
     reservation: Option<Reservation>,
@@ -34,7 +34,7 @@ pub struct Socket {
 
 impl Socket {
     pub fn new(transport: Transport, activity: Arc<Activity>, slot: ConnectionSlot) -> Self {
-        let transport = Bounded::new(transport);
+        let transport = BoundedTransport::new(transport);
         let (unread, reservation) = (VecDeque::new(), None);
         Self { transport, unread, reservation, activity, shut_at: None, _slot: slot }
     }

@@ -22,7 +22,7 @@ const MAX_TLS_WRITE: usize = 64 * 1024;
 const LAST_TLS_WRITE: usize = 8 * 1024;
 
 /// A transport that keeps the buffers above it small.
-pub struct Bounded {
+pub struct BoundedTransport {
     transport: Transport,
     /// Made once the reader's buffer has grown.
     read_ahead: Option<Box<ReadAhead>>,
@@ -38,7 +38,7 @@ struct ReadAhead {
     was_last_read_full: bool,
 }
 
-impl Bounded {
+impl BoundedTransport {
     pub fn new(transport: Transport) -> Self {
         #[cfg(target_os = "linux")]
         limit_unsent(&transport);
@@ -117,7 +117,7 @@ impl ReadAhead {
     }
 }
 
-impl AsyncRead for Bounded {
+impl AsyncRead for BoundedTransport {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -136,7 +136,7 @@ impl AsyncRead for Bounded {
     }
 }
 
-impl AsyncWrite for Bounded {
+impl AsyncWrite for BoundedTransport {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -12,7 +12,7 @@ use super::stop::Stop;
 use crate::config::ServerSettings;
 
 /// How long a silent client may hold a connection that we are closing.
-pub const PARTING: Duration = Duration::from_secs(2);
+pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long we go on discarding an upload that has had its response.
 pub const MAX_LINGER: Duration = Duration::from_secs(30);
 
@@ -40,7 +40,7 @@ pub trait Supervised {
     fn close(&mut self);
 }
 
-enum Verdict {
+enum Intervention {
     Close,
     Abort,
 }
@@ -90,8 +90,8 @@ impl<'a> Watchdog<'a> {
                     return Poll::Ready(result);
                 }
                 match ready!(self.poll(context)) {
-                    Verdict::Close => connection.close(),
-                    Verdict::Abort => return Poll::Ready(Ok(())),
+                    Intervention::Close => connection.close(),
+                    Intervention::Abort => return Poll::Ready(Ok(())),
                 }
             }
         })
@@ -99,7 +99,7 @@ impl<'a> Watchdog<'a> {
     }
 
     /// Call it each time the connection has done all that it can for now.
-    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Verdict> {
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Intervention> {
         let (phase, progress) = self.activity.observe();
         let is_stopping = self.stop.is_requested();
         // A client that has only just connected gets a moment to send its request.
@@ -118,7 +118,7 @@ impl<'a> Watchdog<'a> {
         if has_fired && deadline <= Instant::now() {
             return match phase {
                 Phase::Idle if !self.is_closing => self.close(phase),
-                _ => Poll::Ready(Verdict::Abort),
+                _ => Poll::Ready(Intervention::Abort),
             };
         }
         if has_fired || !self.is_timer_polled || deadline < self.timer.deadline() {
@@ -135,7 +135,7 @@ impl<'a> Watchdog<'a> {
 
     fn allowance(&self, phase: Phase, is_stopping: bool, has_fired: bool) -> Duration {
         match phase {
-            Phase::Head if is_stopping => self.timeouts.header.min(PARTING),
+            Phase::Head if is_stopping => self.timeouts.header.min(CLOSE_TIMEOUT),
             // While busy there is no deadline, only a time to look again. HTTP/1 has no other task
             // that could end a response unseen, so a request that waits long is seldom looked at.
             Phase::Busy if has_fired && self.activity.is_http1() => {
@@ -144,15 +144,15 @@ impl<'a> Watchdog<'a> {
             Phase::Head | Phase::Busy => self.timeouts.header,
             Phase::Blocked => self.timeouts.body,
             Phase::Idle if !self.is_closing => self.timeouts.idle,
-            Phase::Idle | Phase::Lingering => PARTING,
+            Phase::Idle | Phase::Lingering => CLOSE_TIMEOUT,
         }
     }
 
-    fn close(&mut self, phase: Phase) -> Poll<Verdict> {
+    fn close(&mut self, phase: Phase) -> Poll<Intervention> {
         if phase == Phase::Idle {
             self.activity.forgo_lingering();
         }
         (self.is_closing, self.since) = (true, Instant::now());
-        Poll::Ready(Verdict::Close)
+        Poll::Ready(Intervention::Close)
     }
 }

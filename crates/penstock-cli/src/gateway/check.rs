@@ -10,14 +10,14 @@ use penstock::{Allowance, Limiter, TierDecision};
 use serde::Serialize;
 
 use super::described::admit;
-use crate::api::{Question, Rejection};
+use crate::api::{Rejection, RequestJson};
 use crate::config::ensure_askable;
 
 /// Well above the head of any request that a server would take.
 pub(super) const LARGEST_QUESTION: usize = 256 * 1024;
 
 #[derive(Serialize)]
-pub(super) struct Answer {
+pub(super) struct CheckResponse {
     allowed: bool,
     status: u16,
     retry_after_ms: Option<u128>,
@@ -41,8 +41,8 @@ struct TierAnswer {
 
 pub(super) async fn answer(
     State(limiter): State<Limiter>,
-    question: Result<Json<Question>, JsonRejection>,
-) -> Result<Json<Answer>, Rejection> {
+    question: Result<Json<RequestJson>, JsonRejection>,
+) -> Result<Json<CheckResponse>, Rejection> {
     let Json(question) = question?;
     let described = question.checked()?;
     if let Some(tier) = &described.tier {
@@ -52,7 +52,7 @@ pub(super) async fn answer(
         true => limiter.resolve(&described.request()).await.peek().await,
         false => admit(&limiter, &described.request()).await,
     };
-    Ok(Json(Answer::of(&allowance)))
+    Ok(Json(CheckResponse::of(&allowance)))
 }
 
 impl From<JsonRejection> for Rejection {
@@ -67,7 +67,7 @@ impl From<JsonRejection> for Rejection {
     }
 }
 
-impl Answer {
+impl CheckResponse {
     fn of(decision: &Allowance) -> Self {
         let (head, body) = decision.reply().into_parts();
         let joined = |name: &HeaderName| {

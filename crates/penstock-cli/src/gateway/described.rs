@@ -12,7 +12,7 @@ use super::{ListedPeer, Rejection, rejections};
 pub(super) const FORWARDED_FOR: &str = "x-forwarded-for";
 
 /// The refusal, or an empty 200 with the limit headers.
-pub(super) async fn judge(
+pub(super) async fn decide(
     limiter: &Limiter,
     ListedPeer(caller): ListedPeer,
     method: &Method,

@@ -7,7 +7,7 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri};
 use penstock::Limiter;
 
-use super::described::{FORWARDED_FOR, judge, single, target};
+use super::described::{FORWARDED_FOR, decide, single, target};
 use super::{ListedPeer, Rejection};
 
 /// The target comes in a header, since Envoy takes some that no request line of ours may hold.
@@ -22,7 +22,7 @@ pub(super) async fn answer(
     if !is_listed(&peer, &headers) {
         headers.append(FORWARDED_FOR, peer);
     }
-    let mut response = judge(&limiter, caller, &method, &target, &headers).await?;
+    let mut response = decide(&limiter, caller, &method, &target, &headers).await?;
     // Envoy drops the body and headers of a 5xx. `deploy/envoy/envoy.yaml` turns this back.
     if response.status() == StatusCode::SERVICE_UNAVAILABLE {
         *response.status_mut() = StatusCode::FAILED_DEPENDENCY;
@@ -40,7 +40,7 @@ pub(super) async fn answer_by_path(
 ) -> Result<Response<Body>, Rejection> {
     let target = uri.path_and_query().map_or("", PathAndQuery::as_str);
     let target = target.strip_prefix("/envoy").unwrap_or(target);
-    Ok(judge(&limiter, caller, &method, target, &headers).await?.map(Body::from))
+    Ok(decide(&limiter, caller, &method, target, &headers).await?.map(Body::from))
 }
 
 /// Envoy adds its peer to `X-Forwarded-For` only under `use_remote_address`, and writes its own

@@ -7,7 +7,7 @@ use http::header::HOST;
 use http::{HeaderMap, Response, StatusCode};
 use penstock::Limiter;
 
-use super::described::{judge, method, target};
+use super::described::{decide, method, target};
 use super::{ListedPeer, Rejection};
 
 const FORWARDED_HOST: &str = "x-forwarded-host";
@@ -24,7 +24,7 @@ pub(super) async fn answer(
         Some(host) => headers.insert(HOST, host),
         None => headers.remove(HOST),
     };
-    Ok(judge(&limiter, caller, &method, &target, &headers).await?.map(Body::from))
+    Ok(decide(&limiter, caller, &method, &target, &headers).await?.map(Body::from))
 }
 
 /// Traefik tells us the real host only once the request's `X-Forwarded-Host` is removed. The

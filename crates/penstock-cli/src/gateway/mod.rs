@@ -1,4 +1,4 @@
-//! The decision service: a gateway or an application describes a request, and we judge it.
+//! The decision service: a gateway or an application describes a request, and we decide on it.
 
 mod check;
 mod described;

@@ -8,7 +8,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use penstock::Limiter;
 
-use super::described::{FORWARDED_FOR, judge, method, single, target};
+use super::described::{FORWARDED_FOR, decide, method, single, target};
 use super::{ListedPeer, Rejection};
 
 const STATUS: HeaderName = HeaderName::from_static("x-penstock-status");
@@ -26,7 +26,7 @@ pub(super) async fn answer(
     let peer = single(&headers, "x-real-ip")?.clone();
     headers.append(FORWARDED_FOR, peer);
 
-    let (mut head, body) = judge(&limiter, caller, &method, &target, &headers).await?.into_parts();
+    let (mut head, body) = decide(&limiter, caller, &method, &target, &headers).await?.into_parts();
     if head.status != StatusCode::OK {
         head.headers.insert(STATUS, head.status.as_u16().into());
         let media_type = head.headers.remove(CONTENT_TYPE);

@@ -56,10 +56,10 @@ fn targets(level: Level) -> Targets {
 pub struct Throttle {
     events: u32,
     period: Duration,
-    state: Mutex<Period>,
+    state: Mutex<ThrottleState>,
 }
 
-struct Period {
+struct ThrottleState {
     began: Option<Instant>,
     passed: u32,
     skipped: u64,
@@ -67,7 +67,11 @@ struct Period {
 
 impl Throttle {
     pub const fn new(events: u32, period: Duration) -> Self {
-        Self { events, period, state: Mutex::new(Period { began: None, passed: 0, skipped: 0 }) }
+        Self {
+            events,
+            period,
+            state: Mutex::new(ThrottleState { began: None, passed: 0, skipped: 0 }),
+        }
     }
 
     /// For a fault that may recur on every request.

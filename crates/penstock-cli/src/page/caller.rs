@@ -6,7 +6,7 @@ use http::{HeaderName, Method};
 use penstock::internal::{RoutePattern, Settings, Source, TierSettings};
 use serde_json::{Map, Value};
 
-use crate::trial::Call;
+use crate::trial::TrialRequest;
 
 const STAND_IN: &str = "EXAMPLE";
 /// `EXAMPLE:EXAMPLE`
@@ -37,8 +37,8 @@ pub fn call<'t>(
     tier: &TierSettings,
     counting: impl Iterator<Item = &'t TierSettings>,
     settings: &Settings,
-) -> Result<Call> {
-    let mut call = Call::new(method, path);
+) -> Result<TrialRequest> {
+    let mut call = TrialRequest::new(method, path);
     if let Some(host) = tier.hosts.first() {
         call.headers.insert(HOST, host.to_string().replace('*', "api").try_into()?);
     }
@@ -92,7 +92,7 @@ fn member<'v>(object: &'v mut Value, name: &str) -> &'v mut Value {
     &mut object[name]
 }
 
-fn add(call: &mut Call, name: HeaderName, value: &str) -> Result<()> {
+fn add(call: &mut TrialRequest, name: HeaderName, value: &str) -> Result<()> {
     call.headers.entry(name).or_insert(value.try_into()?);
     Ok(())
 }

@@ -7,7 +7,7 @@ use penstock::internal::{self, KeySpec, Settings, TierSettings};
 use penstock::{Algorithm, Allowance, Limit, OnMissingKey, Settlement, TierDecision};
 
 use super::caller;
-use crate::trial::{Call, Trial};
+use crate::trial::{Trial, TrialRequest};
 
 /// A concurrency tier is filled one request at a time. A larger one gets no example of a refusal.
 const MOST_HELD: usize = 100_000;
@@ -52,14 +52,14 @@ impl Sample {
         (alone.manual, alone.key) = (false, KeySpec::address());
         let mut settings = Settings { tiers: vec![alone], ..settings.clone() };
         settings.exempt = Default::default();
-        let mut call = Call::new(Method::GET, "/".to_owned());
+        let mut call = TrialRequest::new(Method::GET, "/".to_owned());
         call.plan = first_plan(tier).map(|(name, _)| name.clone());
         Self::taken(&Trial::new(&internal::policy_of(as_published(&settings)))?, &call, tier, None)
     }
 
     fn taken(
         trial: &Trial,
-        call: &Call,
+        call: &TrialRequest,
         tier: &TierSettings,
         request: Option<String>,
     ) -> Result<Self> {
@@ -105,7 +105,7 @@ fn as_published(settings: &Settings) -> Settings {
 fn refusal_after(
     first: Allowance,
     trial: &Trial,
-    call: &Call,
+    call: &TrialRequest,
     status: StatusCode,
 ) -> Result<Option<Response<Bytes>>> {
     let policy = trial.limiter.policy();

@@ -25,9 +25,9 @@ static SEQUENCE: AtomicU64 = AtomicU64::new(0);
 static REFUSALS: Throttle = Throttle::new(10, Duration::from_secs(1));
 
 /// Written when it is dropped, so that a request whose client leaves is logged: it stays charged.
-pub struct LogLine(Option<Box<Fields>>);
+pub struct LogLine(Option<Box<LogFields>>);
 
-struct Fields {
+struct LogFields {
     sequence: u64,
     began: Instant,
     peer: IpAddr,
@@ -45,7 +45,7 @@ impl LogLine {
     pub fn begin(head: &Parts, client: &Client) -> Self {
         let mode = client.settings.access_log;
         Self((mode != AccessLog::Off).then(|| {
-            Box::new(Fields {
+            Box::new(LogFields {
                 sequence: SEQUENCE.fetch_add(1, Relaxed),
                 began: Instant::now(),
                 peer: client.peer,
@@ -81,7 +81,7 @@ impl Drop for LogLine {
     }
 }
 
-impl Fields {
+impl LogFields {
     fn write(&self) {
         let decision = self.decision.as_ref();
         let is_refusal = !decision.is_some_and(Decision::is_allowed);

@@ -7,8 +7,8 @@ use http::{HeaderMap, HeaderValue};
 use penstock::Limiter;
 
 use super::headers;
-use super::login::Logins;
 use super::settings::{Proxy, ProxySettings};
+use super::upstream::login::Logins;
 use crate::connection::body_budget::BodyBudget;
 
 pub(super) struct Client {

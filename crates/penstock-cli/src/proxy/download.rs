@@ -9,8 +9,9 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use penstock::{Allowance, Settling, UsageReader};
 
-use super::link::Link;
-use super::{pool, tunnel};
+use super::tunnel;
+use super::upstream::link::Link;
+use super::upstream::pool;
 use crate::logging::warn_throttled;
 
 pub enum Download {

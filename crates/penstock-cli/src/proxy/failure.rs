@@ -7,13 +7,13 @@ use bytes::Bytes;
 use http::{Response, StatusCode};
 use penstock::internal::{Exposition, MetricKind};
 
-use super::condition;
-use super::link::SendError;
 use super::problem::Problem;
+use super::upstream::condition;
+use super::upstream::link::SendError;
 use crate::connection::InboundError;
 use crate::logging::warn_throttled;
 
-pub enum Failure {
+pub enum ForwardError {
     Unreachable {
         timed_out: bool,
         was_sent: bool,
@@ -28,7 +28,7 @@ static UNREACHABLE: AtomicU64 = AtomicU64::new(0);
 static BAD_RESPONSES: AtomicU64 = AtomicU64::new(0);
 static TIMEOUTS: AtomicU64 = AtomicU64::new(0);
 
-impl Failure {
+impl ForwardError {
     pub fn report(error: SendError, upstream: &str, was_sent: bool) -> Self {
         match error {
             SendError::Unsent(_) => {

@@ -12,14 +12,15 @@ use hyper::upgrade::OnUpgrade;
 
 use super::client::Client;
 use super::download::Download;
-use super::failure::Failure;
+use super::failure::ForwardError;
+use super::headers;
 use super::headers::UnknownCoding;
-use super::link::{Link, SendError};
-use super::login::Login;
-use super::spare::Spare;
+use super::retry_head::RetryHead;
 use super::upload::Upload;
-use super::upstream::Route;
-use super::{condition, headers, pool};
+use super::upstream::ChosenLink;
+use super::upstream::link::{Link, SendError};
+use super::upstream::login::Login;
+use super::upstream::{condition, pool};
 use crate::config::UpstreamHost;
 use crate::connection::slots::share_holder;
 use crate::logging::warn_throttled;
@@ -34,7 +35,7 @@ pub async fn forward(
     client: &Client,
     sender: IpAddr,
     mut request: Box<Request<Upload>>,
-) -> Result<Response<Download>, Failure> {
+) -> Result<Response<Download>, ForwardError> {
     let version = request.version();
     let (settings, fields) = (&client.settings, request.headers_mut());
     let is_multiplexed = client.is_trusted || version == Version::HTTP_2;
@@ -62,7 +63,7 @@ async fn exchange(
     login: Option<Login>,
     address: IpAddr,
     mut request: Box<Request<Upload>>,
-) -> Result<(Response<Incoming>, Box<Link>), Failure> {
+) -> Result<(Response<Incoming>, Box<Link>), ForwardError> {
     let settings = &*client.settings;
     let is_repeatable = request.method().is_safe() && request.body().is_end_stream();
     let version = std::mem::replace(request.version_mut(), Version::HTTP_11);
@@ -78,8 +79,8 @@ async fn exchange(
                 Some(route) => Ok(route),
                 None => settings.upstreams.route(address, max_idle_time, !was_sent).await,
             };
-        let Route { upstream, mut link, is_reused, now, probe, has_fallback } =
-            route.map_err(|error| Failure::Unreachable {
+        let ChosenLink { upstream, mut link, is_reused, now, probe, has_fallback } = route
+            .map_err(|error| ForwardError::Unreachable {
                 timed_out: error.kind() == ErrorKind::TimedOut,
                 was_sent,
             })?;
@@ -88,8 +89,8 @@ async fn exchange(
         }
         // A client should not pay for our trying an upstream that we doubt.
         let has_second_chance = probe.is_some() && has_fallback;
-        let spare = (is_repeatable && !was_sent && (is_reused || has_second_chance))
-            .then(|| Spare::of(&request));
+        let retry = (is_repeatable && !was_sent && (is_reused || has_second_chance))
+            .then(|| RetryHead::of(&request));
         let wait = upstream.health.as_deref().map(|health| {
             let upload = Upload::begin(&mut request);
             let since = move || upload.as_ref().map_or(now, |it| it.upstream_silent_since());
@@ -106,23 +107,26 @@ async fn exchange(
             Err(error) => error,
         };
         drop(wait);
-        request = match (error, spare) {
+        request = match (error, retry) {
             (SendError::Unsent(request), _) if is_reused => request,
-            (SendError::Failed(error), Some(spare)) if is_reused && !error.is_parse() => {
+            (SendError::Failed(error), Some(retry)) if is_reused && !error.is_parse() => {
                 // A new link, which no close can cross.
                 (was_sent, max_idle_time) = (true, Duration::ZERO);
-                spare.into_request()
+                retry.into_request()
             }
-            (error, spare) => {
-                let failure = Failure::report(error, upstream.name(), was_sent);
+            (error, retry) => {
+                let failure = ForwardError::report(error, upstream.name(), was_sent);
                 // On a link that had idled, it may have been an ordinary close.
                 if let Some(health) = upstream.health.as_deref().filter(|_| !is_reused)
-                    && matches!(failure, Failure::BadResponse | Failure::Unreachable { .. })
+                    && matches!(
+                        failure,
+                        ForwardError::BadResponse | ForwardError::Unreachable { .. }
+                    )
                 {
                     health.bad_response(address);
                 }
                 (was_sent, max_idle_time) = (true, FRESH);
-                spare.filter(|_| has_second_chance).ok_or(failure)?.into_request()
+                retry.filter(|_| has_second_chance).ok_or(failure)?.into_request()
             }
         };
     }
@@ -132,12 +136,12 @@ fn relay(
     mut response: Response<Incoming>,
     mut link: Box<Link>,
     upgrade: Option<OnUpgrade>,
-) -> Result<Response<Download>, Failure> {
+) -> Result<Response<Download>, ForwardError> {
     let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
     let is_websocket = is_switching && headers::lists(response.headers(), &UPGRADE, "websocket");
     if let Err(UnknownCoding) = headers::remove_hop_by_hop(response.headers_mut(), None) {
         warn_throttled!("an upstream used a transfer coding other than chunked");
-        return Err(Failure::BadResponse);
+        return Err(ForwardError::BadResponse);
     }
     *response.version_mut() = Version::HTTP_11;
     // Node stops reading HTTP from a socket that asked to upgrade, even if the answer was no.
@@ -150,7 +154,7 @@ fn relay(
         }
         _ => {
             warn_throttled!("an upstream switched to a protocol that was not asked for");
-            Err(Failure::BadResponse)
+            Err(ForwardError::BadResponse)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The way of each request on one connection: admission, the engine, the upstream, the access log.
+//! The way of each request on one connection: normalizing, the engine, the upstream, the access log.
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
@@ -13,10 +13,10 @@ use http_body_util::Either;
 use penstock::{Admission, Allowance, Resolution, Settlement};
 
 use super::access_log::LogLine;
-use super::admission::admit;
 use super::client::Client;
 use super::download::Download;
 use super::forward::forward;
+use super::normalize::normalize;
 use super::problem::Problem;
 use super::settings::Proxy;
 use super::upload::Upload;
@@ -55,7 +55,7 @@ impl<'a> Session<'a> {
         client.limiter.remove_lookalike_headers(request.headers_mut());
         let address_header = &client.settings.address_header;
         let mut request = request.map(|body| Upload::new(body, address_header));
-        let rejection = admit(&mut request, address_header).err().map(Problem::into_response);
+        let rejection = normalize(&mut request, address_header).err().map(Problem::into_response);
         let rejection =
             rejection.or_else(|| slot.as_ref().err().copied().map(NoSlot::into_response));
         let (rejection, slot) = (rejection.map(Box::new), slot.ok().flatten());

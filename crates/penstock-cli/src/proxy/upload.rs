@@ -29,21 +29,21 @@ struct Stream {
     trailers_read_ahead: Option<HeaderMap>,
     rest: Paced<Inbound>,
     address_header: HeaderName,
-    progress: Arc<Progress>,
+    progress: Arc<UploadProgress>,
     /// Set while the upstream may still refuse the body unseen.
     hold: Option<Pin<Box<Sleep>>>,
 }
 
 /// How far an upload has come, for the link that sends it.
 #[derive(Default)]
-pub struct Progress {
+pub struct UploadProgress {
     is_held: AtomicBool,
     is_received: AtomicBool,
     /// When the upstream last took a part. `None` while it is the client that we wait for.
     last_taken: Mutex<Option<Instant>>,
 }
 
-impl Progress {
+impl UploadProgress {
     pub fn is_held(&self) -> bool {
         self.is_held.load(Relaxed)
     }
@@ -98,7 +98,7 @@ impl Upload {
     ///
     /// hyper tells a client to continue when we first ask for its body, so with `Expect` we don't
     /// ask until the upstream has told us the same.
-    pub fn begin(request: &mut Request<Self>) -> Option<Arc<Progress>> {
+    pub fn begin(request: &mut Request<Self>) -> Option<Arc<UploadProgress>> {
         let progress = request.body().0.as_ref()?.progress.clone();
         *progress.last_taken.lock() = Some(Instant::now());
         if headers::lists(request.headers(), &EXPECT, "100-continue") {

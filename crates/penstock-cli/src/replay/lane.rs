@@ -10,7 +10,7 @@ use penstock::{Allowance, Decision, KeyId, Limiter, ManualClock, Request, Settle
 use super::entry::Entry;
 use super::scope::{Scope, Trial};
 use crate::numbers::Millis;
-use crate::trial::waiting::Held;
+use crate::trial::waiting::WaitingRequests;
 
 const WOULD_FETCH: &str = "the limiter tried to reach another server, which a replay never does";
 /// nginx's status for a request whose client left. It stays charged.
@@ -40,7 +40,7 @@ pub struct Lane<'a> {
     clock: ManualClock,
     awaits_responses: bool,
     requests: u64,
-    held: Held<u64>,
+    held: WaitingRequests<u64>,
     held_entries: HashMap<u64, Vec<u8>>,
     /// Requests whose response was not yet known, by when it was.
     unanswered: BTreeMap<(Millis, u64), (Allowance, Settlement<'a>)>,
@@ -52,7 +52,7 @@ impl<'a> Lane<'a> {
         Ok(Self {
             scope,
             limiter: Limiter::builder(trial.policy.clone()).clock(&clock).with_bodies().build()?,
-            held: Held::new(clock.clone()),
+            held: WaitingRequests::new(clock.clone()),
             clock,
             awaits_responses: trial.awaits_responses,
             requests: 0,

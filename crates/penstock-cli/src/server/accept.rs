@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use super::listeners::{
-    Listeners, Role, canonical, explain_refusal, explain_refusal_at_once, report_refusal,
+    ListenerRole, Listeners, canonical, explain_refusal, explain_refusal_at_once, report_refusal,
 };
 use crate::connection::Stop;
 use crate::connection::slots::{ConnectionSlot, NoSlot, SlotTable};
@@ -59,11 +59,11 @@ fn open(address: SocketAddr) -> io::Result<std::net::TcpListener> {
 }
 
 pub struct Acceptor {
-    pub role: Arc<Role>,
+    pub role: Arc<ListenerRole>,
     pub listeners: Arc<Listeners>,
     pub slots: Arc<SlotTable>,
     /// For the descriptors of refused connections that are being told why.
-    pub partings: Arc<Semaphore>,
+    pub open_refusals: Arc<Semaphore>,
     pub workers: Vec<Handle>,
     pub stop: Arc<Stop>,
 }
@@ -112,7 +112,7 @@ impl Acceptor {
     /// Nothing more is accepted while this waits for a slot, so later arrivals queue in the kernel.
     async fn admit(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<()> {
         let client = self.listeners.client(&self.role, peer.ip());
-        let is_admin = matches!(*self.role, Role::Admin(_));
+        let is_admin = matches!(*self.role, ListenerRole::Admin(_));
         loop {
             match ConnectionSlot::take(&self.slots, client) {
                 Ok(slot) => {
@@ -142,7 +142,7 @@ impl Acceptor {
         if !self.listeners.can_explain_refusal(&self.role) {
             return;
         }
-        match self.partings.clone().try_acquire_owned() {
+        match self.open_refusals.clone().try_acquire_owned() {
             Ok(descriptor) => drop(tokio::spawn(async move {
                 explain_refusal(stream).await;
                 drop(descriptor);

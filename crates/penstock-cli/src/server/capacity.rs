@@ -36,7 +36,7 @@ pub struct Capacity {
     /// For each worker and upstream.
     pub idle_links: usize,
     /// How many refused connections each listener may keep open while it tells them why.
-    pub partings: usize,
+    pub open_refusals: usize,
     /// Whether the policy's own sizes leave connections less than a quarter of the memory.
     pub is_memory_short: bool,
 }
@@ -61,10 +61,10 @@ impl Capacity {
         let by_memory = memory_left.max(memory / 4) / (SLOT_BYTES + tls_sides * TLS_BYTES);
 
         let admin = (descriptors.min(by_memory) / 16).clamp(4, 1024);
-        let partings = (descriptors / 128).clamp(1, 256);
+        let open_refusals = (descriptors / 128).clamp(1, 256);
         // The sixteenth is for Redis, name look-ups and the files of a reload.
         let kept = BASE_DESCRIPTORS + workers * WORKER_DESCRIPTORS + descriptors / 16;
-        let descriptors_left = descriptors.saturating_sub(kept + admin + 2 * partings);
+        let descriptors_left = descriptors.saturating_sub(kept + admin + 2 * open_refusals);
 
         // A slot has two descriptors, and for every four slots there may be an idle link.
         let listeners = usize::from(!first.server.upstream.is_empty())
@@ -88,7 +88,7 @@ impl Capacity {
                 ipv6_prefix,
             },
             idle_links: (idle_links / workers / server.upstream.len().max(1)).max(1),
-            partings,
+            open_refusals,
             is_memory_short: memory_left < memory / 4,
         }
     }

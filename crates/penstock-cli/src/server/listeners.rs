@@ -26,10 +26,10 @@ const BUSY: &str = "HTTP/1.1 503 Service Unavailable\r\n\
     retry-after: 1\r\nconnection: close\r\ncontent-type: text/plain\r\ncontent-length: 26\r\n\r\n\
     Too many open connections\n";
 /// How long a client that is turned away gets to read why.
-const PARTING: Duration = Duration::from_millis(250);
+const REFUSAL_LINGER: Duration = Duration::from_millis(250);
 
 /// What a listener serves.
-pub enum Role {
+pub enum ListenerRole {
     Proxy(Arc<Proxy>),
     Gateway(Router),
     Admin(Router),
@@ -79,24 +79,24 @@ impl Listeners {
     }
 
     /// The peer's address, unless it speaks for many clients and so has no share of its own.
-    pub fn client(&self, role: &Role, peer: IpAddr) -> Option<IpAddr> {
+    pub fn client(&self, role: &ListenerRole, peer: IpAddr) -> Option<IpAddr> {
         let is_trusted = match role {
-            Role::Proxy(_) => self.limiter.trusts(peer),
-            Role::Gateway(_) => self.config.load().gateway.callers.contains(peer),
-            Role::Admin(_) => false,
+            ListenerRole::Proxy(_) => self.limiter.trusts(peer),
+            ListenerRole::Gateway(_) => self.config.load().gateway.callers.contains(peer),
+            ListenerRole::Admin(_) => false,
         };
         (!is_trusted).then_some(peer)
     }
 
     /// A TLS client gets no reason for a refusal, as that would cost a handshake.
-    pub fn can_explain_refusal(&self, role: &Role) -> bool {
-        !matches!(role, Role::Proxy(_)) || self.settings.load().tls.is_none()
+    pub fn can_explain_refusal(&self, role: &ListenerRole) -> bool {
+        !matches!(role, ListenerRole::Proxy(_)) || self.settings.load().tls.is_none()
     }
 
     /// Serves a connection to its end.
     pub async fn serve(
         &self,
-        role: &Role,
+        role: &ListenerRole,
         stream: TcpStream,
         peer: SocketAddr,
         mut slot: ConnectionSlot,
@@ -104,7 +104,7 @@ impl Listeners {
         let (settings, open) = (self.settings.load_full(), slot.connection());
         let (timeouts, stop) = (settings.timeouts, &open.stop);
         match role {
-            Role::Proxy(proxy) => {
+            ListenerRole::Proxy(proxy) => {
                 // Boxed, so that the handshakes' state is freed once they are done.
                 let greeting = Box::pin(timeout(
                     timeouts.header,
@@ -117,7 +117,7 @@ impl Listeners {
                     (move |request| session.answer(request), settings.preserve_header_case);
                 connection::serve(transport, slot, timeouts, keeps_case, stop, answer).await;
             }
-            Role::Gateway(router) | Role::Admin(router) => {
+            ListenerRole::Gateway(router) | ListenerRole::Admin(router) => {
                 let slots = RequestSlots::of(&slot);
                 let answer = move |request| self.route(router, &slots, peer, request);
                 connection::serve(Transport::Left(stream), slot, timeouts, false, stop, answer)
@@ -207,12 +207,12 @@ pub fn report_refusal(table: &SlotTable, client: IpAddr) {
 
 /// Waits a moment for the client to close, since a reset could overtake the reason.
 pub async fn explain_refusal(mut stream: TcpStream) {
-    let parting = async {
+    let explaining = async {
         stream.write_all(BUSY.as_bytes()).await?;
         stream.shutdown().await?;
         copy(&mut stream, &mut sink()).await
     };
-    let _ = timeout(PARTING, parting).await;
+    let _ = timeout(REFUSAL_LINGER, explaining).await;
 }
 
 /// For when there is no descriptor to spare for that wait.

@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use self::accept::{Acceptor, BoundSocket};
-use self::listeners::Role;
+use self::listeners::ListenerRole;
 use self::reload::{ReadSource, Reloader};
 use self::reload_socket::ReloadSocket;
 pub use self::reload_socket::{environment, request_reload};
@@ -96,13 +96,14 @@ impl Server {
             role: Arc::new(role),
             listeners: listeners.clone(),
             slots: slots.clone(),
-            partings: Arc::new(Semaphore::new(first_capacity.partings)),
+            open_refusals: Arc::new(Semaphore::new(first_capacity.open_refusals)),
             workers: workers.clone(),
             stop: self.stop.clone(),
         };
         // On this thread, so that probes are answered however busy the workers are, and to the end.
         if let Some(socket) = admin_socket {
-            let role = Role::Admin(admin::router(limiter.clone(), config.clone(), health.clone()));
+            let role =
+                ListenerRole::Admin(admin::router(limiter.clone(), config.clone(), health.clone()));
             let (workers, stop) = (vec![Handle::current()], Arc::default());
             Acceptor { workers, stop, ..acceptor(role, &slots.admin) }.start(socket);
         }
@@ -114,11 +115,11 @@ impl Server {
             _ = interrupt.recv() => anyhow::bail!(STOPPED_EARLY),
         }
         if let (Some(socket), Some(proxy)) = (proxy_socket, proxy) {
-            acceptor(Role::Proxy(proxy.clone()), &slots.proxy).start(socket);
+            acceptor(ListenerRole::Proxy(proxy.clone()), &slots.proxy).start(socket);
         }
         if let Some(socket) = gateway_socket {
             acceptor(
-                Role::Gateway(gateway::router(limiter.clone(), config.clone())),
+                ListenerRole::Gateway(gateway::router(limiter.clone(), config.clone())),
                 &slots.gateway,
             )
             .start(socket);

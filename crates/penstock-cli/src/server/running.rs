@@ -13,7 +13,7 @@ use super::capacity::Capacity;
 use super::listeners::{ConnectionSettings, Listeners};
 use super::resources::Resources;
 use super::workers;
-use crate::admin::Health;
+use crate::admin::ProcessHealth;
 use crate::config::{Config, LiveConfig};
 use crate::connection::body_budget::BodyBudget;
 use crate::connection::slots::SlotTable;
@@ -29,7 +29,7 @@ pub struct Running {
     pub proxy: Option<Arc<Proxy>>,
     pub listeners: Arc<Listeners>,
     pub slots: ListenerSlots,
-    pub health: Arc<Health>,
+    pub health: Arc<ProcessHealth>,
     /// The policy that the process started with, and what the machine could give it.
     pub first: Arc<Config>,
     pub first_capacity: Capacity,
@@ -61,8 +61,10 @@ impl Running {
             builder = builder.default_state_file(path);
         }
         let limiter = builder.build()?;
-        let health =
-            Arc::new(Health::new(proxy_settings.is_some(), settings.gateway.listen.is_some()));
+        let health = Arc::new(ProcessHealth::new(
+            proxy_settings.is_some(),
+            settings.gateway.listen.is_some(),
+        ));
         let own = Arc::clone(&health);
         let problems = Box::new(move || own.problems());
         set_host(&limiter, Host { decides: health.decides(), problems });

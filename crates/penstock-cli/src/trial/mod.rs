@@ -69,7 +69,7 @@ impl Trial {
 
 /// A made-up request.
 #[derive(Clone)]
-pub struct Call {
+pub struct TrialRequest {
     pub method: Method,
     pub target: String,
     pub peer: IpAddr,
@@ -81,7 +81,7 @@ pub struct Call {
     body: String,
 }
 
-impl Call {
+impl TrialRequest {
     pub fn new(method: Method, target: String) -> Self {
         Self {
             method,

@@ -16,7 +16,7 @@ type Waiting = Pin<Box<dyn Future<Output = Allowance>>>;
 type Woken = Arc<Mutex<BTreeSet<u64>>>;
 
 /// Each has a tag of yours, which comes back with its answer.
-pub struct Held<T> {
+pub struct WaitingRequests<T> {
     clock: ManualClock,
     /// By their order of arrival.
     requests: HashMap<u64, (T, Waiting)>,
@@ -34,7 +34,7 @@ impl Wake for RequestWaker {
     }
 }
 
-impl<T> Held<T> {
+impl<T> WaitingRequests<T> {
     pub fn new(clock: ManualClock) -> Self {
         let (woken, alarms) = Default::default();
         Self { clock, requests: HashMap::new(), arrivals: 0, woken, alarms }

@@ -2,7 +2,7 @@
 //! no way to bound what a connection holds meanwhile.
 
 mod cancellations;
-mod meter;
+mod read_limiter;
 mod response;
 mod uploads;
 
@@ -18,8 +18,8 @@ use http::{Method, Request, Response, StatusCode};
 use http_body::Body;
 
 use self::cancellations::Cancellations;
-use self::meter::{Meter, Quota};
-pub use self::uploads::Receiver;
+use self::read_limiter::{ReadBudget, ReadLimiter};
+pub use self::uploads::Http2Body;
 use self::uploads::Uploads;
 use super::activity::yield_to_others;
 use super::outbound::Outbound;
@@ -39,43 +39,43 @@ pub async fn serve<F, B>(
     socket: Socket,
     max_head: u32,
     watchdog: &mut Watchdog<'_>,
-    answer: impl Fn(Request<Option<Receiver>>) -> F,
+    answer: impl Fn(Request<Option<Http2Body>>) -> F,
 ) -> Result<(), h2::Error>
 where
     F: Future<Output = Response<Outbound<B>>> + Send + 'static,
     B: Body<Data = Bytes, Error: Send> + Send + 'static,
 {
-    let quota = Arc::<Quota>::default();
+    let quota = Arc::<ReadBudget>::default();
     quota.renew(HTTP2_PREFACE.len());
     let handshake = Builder::new()
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(max_head)
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        // These two guard against frames piling up, which the meter and `Uploads` rule out.
+        // These two guard against frames piling up, which the read limiter and `Uploads` rule out.
         .data_frame_budget(usize::MAX)
         .max_pending_accept_reset_streams(usize::MAX)
-        .handshake(Meter::new(socket, quota.clone()));
+        .handshake(ReadLimiter::new(socket, quota.clone()));
     let Some(connection) = watchdog.limit(pin!(handshake)).await.transpose()? else {
         return Ok(());
     };
     let cancellations = Arc::new(Cancellations::new());
     let mut server =
-        Server { connection, quota, uploads: Uploads::default(), cancellations, answer };
+        Http2Server { connection, quota, uploads: Uploads::default(), cancellations, answer };
     watchdog.supervise(&mut server).await
 }
 
-struct Server<A> {
-    connection: Connection<Meter, Bytes>,
-    quota: Arc<Quota>,
+struct Http2Server<A> {
+    connection: Connection<ReadLimiter, Bytes>,
+    quota: Arc<ReadBudget>,
     uploads: Uploads,
     cancellations: Arc<Cancellations>,
     answer: A,
 }
 
-impl<A, F, B> Server<A>
+impl<A, F, B> Http2Server<A>
 where
-    A: Fn(Request<Option<Receiver>>) -> F,
+    A: Fn(Request<Option<Http2Body>>) -> F,
     F: Future<Output = Response<Outbound<B>>> + Send + 'static,
     B: Body<Data = Bytes, Error: Send> + Send + 'static,
 {
@@ -96,9 +96,9 @@ where
     }
 }
 
-impl<A, F, B> Supervised for Server<A>
+impl<A, F, B> Supervised for Http2Server<A>
 where
-    A: Fn(Request<Option<Receiver>>) -> F,
+    A: Fn(Request<Option<Http2Body>>) -> F,
     F: Future<Output = Response<Outbound<B>>> + Send + 'static,
     B: Body<Data = Bytes, Error: Send> + Send + 'static,
 {

@@ -15,10 +15,10 @@ use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
 
-use crate::connection::buffer_budget::{Budget, Reservation};
+use crate::connection::buffer_budget::{BufferBudget, Reservation};
 use crate::connection::transport::MAX_READ;
 
-static UNREAD_UPLOADS: Budget = Budget::new(32 * 1024 * 1024);
+static UNREAD_UPLOADS: BufferBudget = BufferBudget::new(32 * 1024 * 1024);
 /// What a connection may read in one turn.
 const TURN: usize = 128 * 1024;
 /// What a connection's uploads may hold once the budget is spent.
@@ -27,14 +27,14 @@ const GUARANTEED: usize = 32 * 1024;
 /// One connection's uploads.
 #[derive(Default)]
 pub struct Uploads {
-    open: Vec<Weak<Mutex<Queue>>>,
+    open: Vec<Weak<Mutex<UploadQueue>>>,
     connection: Arc<AtomicWaker>,
     unread: usize,
 }
 
 impl Uploads {
-    pub fn add(&mut self, stream: RecvStream, length: Option<u64>) -> Receiver {
-        let queue = Arc::new(Mutex::new(Queue {
+    pub fn add(&mut self, stream: RecvStream, length: Option<u64>) -> Http2Body {
+        let queue = Arc::new(Mutex::new(UploadQueue {
             stream,
             blocks: VecDeque::new(),
             unread: 0,
@@ -43,7 +43,7 @@ impl Uploads {
             connection: self.connection.clone(),
         }));
         self.open.push(Arc::downgrade(&queue));
-        Receiver { queue, length }
+        Http2Body { queue, length }
     }
 
     /// Takes from h2 whatever has arrived.
@@ -69,21 +69,21 @@ impl Uploads {
     }
 }
 
-struct Queue {
+struct UploadQueue {
     stream: RecvStream,
-    blocks: VecDeque<Block>,
+    blocks: VecDeque<Chunk>,
     unread: usize,
     end: Option<Result<Option<HeaderMap>, h2::Error>>,
     reader: Waker,
     connection: Arc<AtomicWaker>,
 }
 
-struct Block {
+struct Chunk {
     bytes: Vec<u8>,
     _reservation: Reservation,
 }
 
-impl Queue {
+impl UploadQueue {
     fn fill(&mut self) {
         while self.end.is_none() {
             let context = &mut Context::from_waker(&self.reader);
@@ -106,7 +106,7 @@ impl Queue {
         bytes.extend_from_slice(data);
         if !bytes.is_empty() {
             let _reservation = UNREAD_UPLOADS.reserve(bytes.capacity());
-            self.blocks.push_back(Block { bytes, _reservation });
+            self.blocks.push_back(Chunk { bytes, _reservation });
         }
     }
 
@@ -118,19 +118,19 @@ impl Queue {
     }
 }
 
-impl Drop for Queue {
+impl Drop for UploadQueue {
     fn drop(&mut self) {
         self.release(self.unread);
     }
 }
 
 /// One request's body.
-pub struct Receiver {
-    queue: Arc<Mutex<Queue>>,
+pub struct Http2Body {
+    queue: Arc<Mutex<UploadQueue>>,
     length: Option<u64>,
 }
 
-impl Body for Receiver {
+impl Body for Http2Body {
     type Data = Bytes;
     type Error = h2::Error;
 
@@ -144,7 +144,7 @@ impl Body for Receiver {
             queue.reader.clone_from(context.waker());
             queue.fill();
         }
-        if let Some(Block { bytes, .. }) = queue.blocks.pop_front() {
+        if let Some(Chunk { bytes, .. }) = queue.blocks.pop_front() {
             queue.release(bytes.len());
             *length = length.map(|length| length.saturating_sub(bytes.len() as u64));
             return Poll::Ready(Some(Ok(Frame::data(bytes.into()))));

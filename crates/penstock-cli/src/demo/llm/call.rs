@@ -6,7 +6,7 @@ const ANSWER: &str = "A penstock is the gated pipe that leads water from a dam t
     just the rate that they can take.";
 
 /// A request, and what the stand-in says to it.
-pub(super) struct Call {
+pub(super) struct ModelCall {
     pub request: Value,
     pub id: u64,
     pub created: i64,
@@ -14,7 +14,7 @@ pub(super) struct Call {
     pub words: Vec<&'static str>,
 }
 
-impl Call {
+impl ModelCall {
     pub(super) fn read(body: &[u8]) -> Option<Self> {
         let request: Value = serde_json::from_slice(body).ok()?;
         request["model"].as_str()?;

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::call::Call;
+use super::call::ModelCall;
 
-pub(super) fn whole(call: &Call) -> Value {
+pub(super) fn whole(call: &ModelCall) -> Value {
     let message = json!({ "role": "assistant", "content": call.text(), "refusal": null });
     let choice = json!({ "index": 0, "message": message, "finish_reason": ending(call) });
     let mut reply = object(call, "chat.completion", &[choice]);
@@ -13,7 +13,7 @@ pub(super) fn whole(call: &Call) -> Value {
 }
 
 /// Only `include_usage` brings the usage, in one more chunk that has no choice.
-pub(super) fn events(call: &Call) -> Vec<String> {
+pub(super) fn events(call: &ModelCall) -> Vec<String> {
     let chunk = |choices: &[Value]| object(call, "chat.completion.chunk", choices);
     let step = |delta: Value, ending: Option<&str>| {
         chunk(&[json!({ "index": 0, "delta": delta, "finish_reason": ending })])
@@ -31,7 +31,7 @@ pub(super) fn events(call: &Call) -> Vec<String> {
     data.map(|data| format!("data: {data}\n\n")).collect()
 }
 
-fn object(call: &Call, kind: &str, choices: &[Value]) -> Value {
+fn object(call: &ModelCall, kind: &str, choices: &[Value]) -> Value {
     json!({
         "id": format!("chatcmpl-{:016x}", call.id),
         "object": kind,
@@ -41,11 +41,11 @@ fn object(call: &Call, kind: &str, choices: &[Value]) -> Value {
     })
 }
 
-fn ending(call: &Call) -> &'static str {
+fn ending(call: &ModelCall) -> &'static str {
     if call.is_cut_short() { "length" } else { "stop" }
 }
 
-fn usage(call: &Call) -> Value {
+fn usage(call: &ModelCall) -> Value {
     let (input, output) = (call.tokens_in("messages"), call.words.len());
     json!({ "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output })
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::call::{Call, typed};
+use super::call::{ModelCall, typed};
 
-pub(super) fn whole(call: &Call) -> Value {
+pub(super) fn whole(call: &ModelCall) -> Value {
     let mut message = begun(call);
     message["content"] = json!([{ "type": "text", "text": call.text() }]);
     message["stop_reason"] = ending(call).into();
@@ -12,7 +12,7 @@ pub(super) fn whole(call: &Call) -> Value {
     message
 }
 
-pub(super) fn events(call: &Call) -> Vec<String> {
+pub(super) fn events(call: &ModelCall) -> Vec<String> {
     let empty = json!({ "type": "text", "text": "" });
     let mut events = vec![
         json!({ "type": "message_start", "message": begun(call) }),
@@ -35,7 +35,7 @@ pub(super) fn events(call: &Call) -> Vec<String> {
     events.iter().map(typed).collect()
 }
 
-fn begun(call: &Call) -> Value {
+fn begun(call: &ModelCall) -> Value {
     json!({
         "id": format!("msg_{:016x}", call.id),
         "type": "message",
@@ -53,6 +53,6 @@ fn begun(call: &Call) -> Value {
     })
 }
 
-fn ending(call: &Call) -> &'static str {
+fn ending(call: &ModelCall) -> &'static str {
     if call.is_cut_short() { "max_tokens" } else { "end_turn" }
 }

@@ -19,7 +19,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 
-use self::call::Call;
+use self::call::ModelCall;
 
 const LARGEST_BODY: usize = 32 << 20;
 const BETWEEN_EVENTS: Duration = Duration::from_millis(10);
@@ -32,12 +32,12 @@ pub(super) fn router() -> Router {
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
 }
 
-fn api(whole: fn(&Call) -> Value, events: fn(&Call) -> Vec<String>) -> MethodRouter {
+fn api(whole: fn(&ModelCall) -> Value, events: fn(&ModelCall) -> Vec<String>) -> MethodRouter {
     post(async move |headers: HeaderMap, body: Bytes| {
         if !headers.contains_key(AUTHORIZATION) && !headers.contains_key("x-api-key") {
             return error(StatusCode::UNAUTHORIZED, "authentication_error", "Send any API key.");
         }
-        let Some(call) = Call::read(&body) else {
+        let Some(call) = ModelCall::read(&body) else {
             let message = "The body must be a JSON object that names a model.";
             return error(StatusCode::BAD_REQUEST, "invalid_request_error", message);
         };

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::call::{Call, typed};
+use super::call::{ModelCall, typed};
 
-pub(super) fn whole(call: &Call) -> Value {
+pub(super) fn whole(call: &ModelCall) -> Value {
     let (cached, output) = (call.tokens_in("instructions"), call.words.len());
     let input = cached + call.tokens_in("input");
     let mut response = begun(call);
@@ -23,7 +23,7 @@ pub(super) fn whole(call: &Call) -> Value {
     response
 }
 
-pub(super) fn events(call: &Call) -> Vec<String> {
+pub(super) fn events(call: &ModelCall) -> Vec<String> {
     let (text, response) = (call.text(), whole(call));
     let of_item =
         |kind: &str, item: &Value| json!({ "type": kind, "output_index": 0, "item": item });
@@ -51,7 +51,7 @@ pub(super) fn events(call: &Call) -> Vec<String> {
     events.iter().map(typed).collect()
 }
 
-fn begun(call: &Call) -> Value {
+fn begun(call: &ModelCall) -> Value {
     json!({
         "id": format!("resp_{:016x}", call.id),
         "object": "response",
@@ -65,7 +65,7 @@ fn begun(call: &Call) -> Value {
     })
 }
 
-fn message(call: &Call, status: &str, content: &[Value]) -> Value {
+fn message(call: &ModelCall, status: &str, content: &[Value]) -> Value {
     let id = format!("msg_{:016x}", call.id);
     json!({ "id": id, "type": "message", "role": "assistant", "status": status, "content": content })
 }
@@ -74,6 +74,6 @@ fn part(text: &str) -> Value {
     json!({ "type": "output_text", "text": text, "annotations": [] })
 }
 
-fn ending(call: &Call) -> &'static str {
+fn ending(call: &ModelCall) -> &'static str {
     if call.is_cut_short() { "incomplete" } else { "completed" }
 }

@@ -28,9 +28,9 @@ const HEAD_START: Duration = Duration::from_secs(2);
 const MIN_WAIT: Duration = Duration::from_millis(500);
 const MAX_BAD_RESPONSES: u32 = 3;
 
-static KNOWN: Mutex<Vec<Weak<Health>>> = Mutex::new(Vec::new());
+static KNOWN: Mutex<Vec<Weak<UpstreamHealth>>> = Mutex::new(Vec::new());
 
-pub struct Health {
+pub struct UpstreamHealth {
     name: String,
     answers: AtomicU64,
     /// Spares requests the lock while `failures` is empty.
@@ -69,14 +69,14 @@ impl Failures {
     }
 }
 
-pub enum Standing<'a> {
+pub enum Availability<'a> {
     Good,
     SetAside,
     /// Set aside, and this request is the one to try it.
     Probe(Probe<'a>),
 }
 
-impl Health {
+impl UpstreamHealth {
     /// What is known of an upstream outlives a reload that keeps it.
     pub fn of(name: &str) -> Arc<Self> {
         let mut known = KNOWN.lock();
@@ -97,23 +97,25 @@ impl Health {
     }
 
     /// A request that may probe gives `probe_time`, the longest that it then keeps others from it.
-    pub fn standing(&self, client: IpAddr, probe_time: Option<Duration>) -> Standing<'_> {
+    pub fn availability(&self, client: IpAddr, probe_time: Option<Duration>) -> Availability<'_> {
         if !self.has_failures.load(Relaxed) {
-            return Standing::Good;
+            return Availability::Good;
         }
         let mut failures = self.failures.lock();
-        let Some(mut due) = failures.next_probe else { return Standing::Good };
+        let Some(mut due) = failures.next_probe else { return Availability::Good };
         if failures.sole_client().is_some_and(|sole| sole != client) {
-            return Standing::Good;
+            return Availability::Good;
         }
         if !failures.is_unreachable && failures.clients.contains(&client) {
             due += HEAD_START;
         }
         let now = Instant::now();
-        let Some(probe_time) = probe_time.filter(|_| due <= now) else { return Standing::SetAside };
+        let Some(probe_time) = probe_time.filter(|_| due <= now) else {
+            return Availability::SetAside;
+        };
         let lapses = now + probe_time + PAUSE;
         failures.next_probe = Some(lapses);
-        Standing::Probe(Probe { health: self, client, lapses })
+        Availability::Probe(Probe { health: self, client, lapses })
     }
 
     /// Call it as a request begins to wait for this upstream, which may take up to `limit`.
@@ -197,7 +199,7 @@ impl Health {
 
 /// The right to try an upstream that is set aside. Dropping it starts the pause before the next.
 pub struct Probe<'a> {
-    health: &'a Health,
+    health: &'a UpstreamHealth,
     client: IpAddr,
     lapses: Instant,
 }
@@ -215,7 +217,7 @@ impl Drop for Probe<'_> {
 /// One request's wait for a connection or a response. It is dropped when it times out or when its
 /// client leaves. Both count, or clients less patient than we are would hide every timeout.
 pub struct Wait<'a, F: Fn() -> Instant> {
-    health: &'a Health,
+    health: &'a UpstreamHealth,
     client: IpAddr,
     limit: Duration,
     since: F,
@@ -250,7 +252,7 @@ impl<F: Fn() -> Instant> Drop for Wait<'_, F> {
 
 /// The names of those that are set aside for every client.
 pub fn set_aside() -> Vec<String> {
-    let is_set_aside = |health: &Arc<Health>| {
+    let is_set_aside = |health: &Arc<UpstreamHealth>| {
         let failures = health.failures.lock();
         failures.next_probe.is_some() && failures.sole_client().is_none()
     };

@@ -6,11 +6,11 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::connection::Bounded;
+use crate::connection::BoundedTransport;
 
 /// An upstream may refuse an upload and close without reading it. hyper gives up at the first
 /// failed write, which would turn that refusal into a 502.
-pub struct Wire(pub Bounded);
+pub struct UpstreamSocket(pub BoundedTransport);
 
 /// What can't be written counts as `done`. Reading then ends with the response, or with an error.
 fn leave_close_to_reader<T>(written: Poll<io::Result<T>>, done: T) -> Poll<io::Result<T>> {
@@ -24,7 +24,7 @@ fn leave_close_to_reader<T>(written: Poll<io::Result<T>>, done: T) -> Poll<io::R
     }
 }
 
-impl AsyncRead for Wire {
+impl AsyncRead for UpstreamSocket {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -34,7 +34,7 @@ impl AsyncRead for Wire {
     }
 }
 
-impl AsyncWrite for Wire {
+impl AsyncWrite for UpstreamSocket {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -15,7 +15,7 @@ const MOST_HEADER_LINES: usize = 1000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Question {
+pub struct RequestJson {
     method: String,
     path: String,
     ip: String,
@@ -26,7 +26,7 @@ pub struct Question {
     peek: Option<bool>,
 }
 
-pub struct Described {
+pub struct DescribedRequest {
     method: Method,
     target: String,
     peer: IpAddr,
@@ -37,8 +37,8 @@ pub struct Described {
     pub is_peek: bool,
 }
 
-impl Question {
-    pub fn checked(self) -> Result<Described, Rejection> {
+impl RequestJson {
+    pub fn checked(self) -> Result<DescribedRequest, Rejection> {
         let method = Method::from_bytes(self.method.to_ascii_uppercase().as_bytes())
             .map_err(|_| Rejection::malformed("`method` is not an HTTP method"))?;
         let peer = penstock::adapter::parse_address(&self.ip)
@@ -51,11 +51,20 @@ impl Question {
 
         let cost = self.cost.map(NonZeroU32::get);
         let (tier, is_peek) = (self.tier, self.peek.unwrap_or(false));
-        Ok(Described { method, target: self.path, peer, headers, attrs, cost, tier, is_peek })
+        Ok(DescribedRequest {
+            method,
+            target: self.path,
+            peer,
+            headers,
+            attrs,
+            cost,
+            tier,
+            is_peek,
+        })
     }
 }
 
-impl Described {
+impl DescribedRequest {
     pub fn request(&self) -> Request<'_> {
         let request = Request::new(&self.method, &self.target, &self.headers, self.peer);
         let request = self.tier.as_ref().map_or(request, |tier| request.tier(tier));

@@ -22,12 +22,12 @@ const REST_OF_FRAME_HEADER: usize = 6;
 
 /// What may still be read in this turn.
 #[derive(Default)]
-pub struct Quota {
+pub struct ReadBudget {
     bytes: AtomicUsize,
     frames: AtomicUsize,
 }
 
-impl Quota {
+impl ReadBudget {
     pub fn renew(&self, bytes: usize) {
         self.bytes.store(bytes, Relaxed);
         self.frames.store(FRAMES_IN_A_TURN, Relaxed);
@@ -44,16 +44,16 @@ impl Quota {
 }
 
 /// With its quota spent it is pending and wakes nobody: that is up to whoever renews the quota.
-pub struct Meter {
+pub struct ReadLimiter {
     socket: Socket,
-    quota: Arc<Quota>,
+    quota: Arc<ReadBudget>,
     rest_of_frame: usize,
     length: usize,
     length_bytes: u8,
 }
 
-impl Meter {
-    pub fn new(socket: Socket, quota: Arc<Quota>) -> Self {
+impl ReadLimiter {
+    pub fn new(socket: Socket, quota: Arc<ReadBudget>) -> Self {
         Self { socket, quota, rest_of_frame: HTTP2_PREFACE.len(), length: 0, length_bytes: 0 }
     }
 
@@ -76,7 +76,7 @@ impl Meter {
     }
 }
 
-impl AsyncRead for Meter {
+impl AsyncRead for ReadLimiter {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -95,7 +95,7 @@ impl AsyncRead for Meter {
     }
 }
 
-impl AsyncWrite for Meter {
+impl AsyncWrite for ReadLimiter {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

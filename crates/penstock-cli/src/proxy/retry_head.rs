@@ -6,7 +6,7 @@ use super::upload::Upload;
 
 /// Nearly every one is thrown away unused, so its fields are kept as text: that costs a third of
 /// what cloning their map does.
-pub struct Spare {
+pub struct RetryHead {
     method: Method,
     target: Uri,
     /// Names and values in turn, each ended by a line feed, which neither can hold.
@@ -15,7 +15,7 @@ pub struct Spare {
     extensions: Extensions,
 }
 
-impl Spare {
+impl RetryHead {
     pub fn of(request: &Request<Upload>) -> Self {
         let mut fields = Vec::with_capacity(1024);
         for (name, value) in request.headers() {
@@ -54,7 +54,7 @@ mod tests {
             request = request.header(name, value);
         }
         let request = request.body(Upload::default()).unwrap();
-        let again = Spare::of(&request).into_request();
+        let again = RetryHead::of(&request).into_request();
         assert_eq!((again.method(), again.uri()), (request.method(), request.uri()));
         assert_eq!(again.headers(), request.headers());
         assert_eq!(again.extensions().get(), Some(&7_u8));

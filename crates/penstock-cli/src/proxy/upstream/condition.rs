@@ -27,13 +27,13 @@ impl UpstreamCondition {
     }
 }
 
-pub(super) fn note_response() {
+pub(crate) fn note_response() {
     if !IS_ANSWERING.load(Relaxed) {
         IS_ANSWERING.store(true, Relaxed);
     }
 }
 
-pub(super) fn note_failure(cause: &'static str) {
+pub(crate) fn note_failure(cause: &'static str) {
     *FAILURE.lock() = Some((cause, Timestamp::now()));
     IS_ANSWERING.store(false, Relaxed);
 }

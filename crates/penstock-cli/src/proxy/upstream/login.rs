@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::link::Link;
-use super::{headers, pool};
+use super::pool;
+use crate::proxy::headers;
 
 /// WinRM spells Negotiate as `Kerberos`, and IIS has `Nego2`.
 const SCHEMES: [&[u8]; 3] = [b"ntlm", b"nego", b"kerberos"];

@@ -14,7 +14,10 @@ use crate::connection::MAX_HEAD;
 
 const MAX_TARGET: usize = 32 * 1024;
 
-pub fn admit(request: &mut Request<impl Body>, address_header: &HeaderName) -> Result<(), Problem> {
+pub fn normalize(
+    request: &mut Request<impl Body>,
+    address_header: &HeaderName,
+) -> Result<(), Problem> {
     if request.method() == Method::CONNECT {
         return Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "CONNECT is not supported."));
     }

@@ -19,10 +19,10 @@ use hyper_util::rt::TokioIo;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::headers;
-use super::upload::{Progress, Upload};
-use super::wire::Wire;
-use crate::connection::{Bounded, Transport};
+use super::socket::UpstreamSocket;
+use crate::connection::{BoundedTransport, Transport};
+use crate::proxy::headers;
+use crate::proxy::upload::{Upload, UploadProgress};
 
 const MAX_RESPONSE_HEAD: usize = 128 * 1024;
 const MAX_RESPONSE_FIELDS: usize = 256;
@@ -33,24 +33,24 @@ pub struct Link {
     pub idle_since: Instant,
     pub is_reusable: bool,
     sender: SendRequest<Upload>,
-    connection: Option<Connection<TokioIo<Wire>, Upload>>,
+    connection: Option<Connection<TokioIo<UpstreamSocket>, Upload>>,
     /// The socket, once HTTP has ended on it.
-    remains: Option<Parts<TokioIo<Wire>>>,
-    relay: Arc<Relay>,
+    remains: Option<Parts<TokioIo<UpstreamSocket>>>,
+    relay: Arc<WakerProxy>,
     relay_waker: Waker,
     /// Never later than the deadline. It is moved back only when it fires, so few requests touch it.
     timer: Option<Pin<Box<Sleep>>>,
     deadline: Instant,
     timeout: Duration,
-    upload: Option<Arc<Progress>>,
+    upload: Option<Arc<UploadProgress>>,
 }
 
 /// Passes wake-ups on to the holder only while it waits. hyper's channels would otherwise wake
 /// it for what it has just done itself, and wake the link's previous holder as well.
 #[derive(Default)]
-struct Relay(AtomicWaker);
+struct WakerProxy(AtomicWaker);
 
-impl Wake for Relay {
+impl Wake for WakerProxy {
     fn wake(self: Arc<Self>) {
         self.0.wake();
     }
@@ -91,9 +91,9 @@ impl Link {
             .max_headers(MAX_RESPONSE_FIELDS)
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
-            .handshake(TokioIo::new(Wire(Bounded::new(transport))))
+            .handshake(TokioIo::new(UpstreamSocket(BoundedTransport::new(transport))))
             .await?;
-        let relay = Arc::<Relay>::default();
+        let relay = Arc::<WakerProxy>::default();
         Ok(Box::new(Self {
             upstream,
             idle_since: Instant::now(),
@@ -213,7 +213,7 @@ impl Link {
     }
 
     /// The socket after a 101, with any bytes that followed it.
-    pub async fn into_socket(mut self: Box<Self>) -> Parts<TokioIo<Wire>> {
+    pub async fn into_socket(mut self: Box<Self>) -> Parts<TokioIo<UpstreamSocket>> {
         poll_fn(|context| {
             self.poll_for(context, |link, _| link.remains.take().map_or(Poll::Pending, Poll::Ready))
         })

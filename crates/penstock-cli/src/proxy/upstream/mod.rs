@@ -1,5 +1,13 @@
 //! The upstreams, and whose turn it is.
 
+pub(super) mod condition;
+mod dial;
+pub(super) mod health;
+pub(super) mod link;
+pub(super) mod login;
+pub(super) mod pool;
+mod socket;
+
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
@@ -16,10 +24,9 @@ use smallvec::{SmallVec, smallvec};
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
-use super::dial::dial;
-use super::health::{Health, Probe, Standing};
-use super::link::Link;
-use super::pool;
+use self::dial::dial;
+use self::health::{Availability, Probe, UpstreamHealth};
+use self::link::Link;
 use crate::config::ServerSettings;
 use crate::connection::{Transport, tls};
 use crate::logging::warn_throttled;
@@ -41,11 +48,11 @@ pub struct Upstream {
     tls: Option<(TlsConnector, ServerName<'static>)>,
     preserve_header_case: bool,
     /// An only upstream has none, since it is tried whatever happens.
-    pub health: Option<Arc<Health>>,
+    pub health: Option<Arc<UpstreamHealth>>,
 }
 
 /// A link, ready for a request.
-pub struct Route<'a> {
+pub struct ChosenLink<'a> {
     pub upstream: &'a Upstream,
     pub link: Box<Link>,
     pub is_reused: bool,
@@ -93,7 +100,7 @@ impl Upstreams {
         client: IpAddr,
         max_idle_time: Duration,
         may_probe: bool,
-    ) -> io::Result<Route<'_>> {
+    ) -> io::Result<ChosenLink<'_>> {
         let mut last_error = ErrorKind::NotFound.into();
         let Candidates { in_order, mut probe, has_good } = self.candidates(client, may_probe);
         for upstream in in_order {
@@ -116,7 +123,14 @@ impl Upstreams {
                     }
                 },
             };
-            return Ok(Route { upstream, link, is_reused, now, probe, has_fallback: has_good });
+            return Ok(ChosenLink {
+                upstream,
+                link,
+                is_reused,
+                now,
+                probe,
+                has_fallback: has_good,
+            });
         }
         Err(last_error)
     }
@@ -132,9 +146,9 @@ impl Upstreams {
     }
 
     /// The route over a link that was kept out of the shared pool.
-    pub fn resume(&self, id: u64, link: Box<Link>) -> Option<Route<'_>> {
+    pub fn resume(&self, id: u64, link: Box<Link>) -> Option<ChosenLink<'_>> {
         let (upstream, now) = (self.all.iter().find(|it| it.id == id)?, Instant::now());
-        Some(Route { upstream, link, is_reused: true, now, probe: None, has_fallback: false })
+        Some(ChosenLink { upstream, link, is_reused: true, now, probe: None, has_fallback: false })
     }
 
     fn candidates(&self, client: IpAddr, may_probe: bool) -> Candidates<'_> {
@@ -145,10 +159,10 @@ impl Upstreams {
         let (mut in_order, mut probe) = (UpstreamList::new(), None);
         for upstream in &self.all {
             let probe_time = (may_probe && probe.is_none()).then_some(self.probe_time);
-            match upstream.health.as_deref().map(|health| health.standing(client, probe_time)) {
-                None | Some(Standing::Good) => good.push(upstream),
-                Some(Standing::SetAside) => set_aside.push(upstream),
-                Some(Standing::Probe(right)) => {
+            match upstream.health.as_deref().map(|health| health.availability(client, probe_time)) {
+                None | Some(Availability::Good) => good.push(upstream),
+                Some(Availability::SetAside) => set_aside.push(upstream),
+                Some(Availability::Probe(right)) => {
                     probe = Some(right);
                     in_order.push(upstream);
                 }
@@ -186,7 +200,7 @@ impl Upstream {
             authority,
             tls,
             preserve_header_case: server.preserve_header_case,
-            health: (server.upstream.len() > 1).then(|| Health::of(name)),
+            health: (server.upstream.len() > 1).then(|| UpstreamHealth::of(name)),
         })
     }
 
@@ -229,7 +243,7 @@ impl Upstream {
     }
 }
 
-/// That is no fault of the upstream's. These are `ENFILE` and `EMFILE` on every Unix.
+/// That is no fault of the upstream's.
 fn is_out_of_files(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(23 | 24))
+    matches!(error.raw_os_error(), Some(libc::ENFILE | libc::EMFILE))
 }

@@ -3,31 +3,32 @@ use std::time::Duration;
 
 use tokio::time::{Instant, advance};
 
-use super::{HEAD_START, Health, PAUSE, Standing};
+use super::{Availability, HEAD_START, PAUSE, UpstreamHealth};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const ANN: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
 const BOB: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 2));
 const EVE: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 3));
 
-async fn wait_in_vain(health: &Health, clients: &[IpAddr], time: Duration) {
+async fn wait_in_vain(health: &UpstreamHealth, clients: &[IpAddr], time: Duration) {
     let start = Instant::now();
     let _waits: Vec<_> =
         clients.iter().map(|&client| health.begin_wait(client, TIMEOUT, move || start)).collect();
     advance(time).await;
 }
 
-fn is_good(health: &Health, client: IpAddr) -> bool {
-    matches!(health.standing(client, None), Standing::Good)
+fn is_good(health: &UpstreamHealth, client: IpAddr) -> bool {
+    matches!(health.availability(client, None), Availability::Good)
 }
 
-fn probe(health: &Health, client: IpAddr) -> Option<Standing<'_>> {
-    Some(health.standing(client, Some(TIMEOUT))).filter(|found| matches!(found, Standing::Probe(_)))
+fn probe(health: &UpstreamHealth, client: IpAddr) -> Option<Availability<'_>> {
+    Some(health.availability(client, Some(TIMEOUT)))
+        .filter(|found| matches!(found, Availability::Probe(_)))
 }
 
 #[tokio::test(start_paused = true)]
 async fn one_client_s_failures_set_it_aside_for_that_client_alone() {
-    let health = Health::of("one");
+    let health = UpstreamHealth::of("one");
     wait_in_vain(&health, &[EVE; 100], TIMEOUT).await;
     (0..100).for_each(|_| health.bad_response(EVE));
     wait_in_vain(&health, &[ANN], Duration::from_millis(100)).await;
@@ -40,7 +41,7 @@ async fn one_client_s_failures_set_it_aside_for_that_client_alone() {
 
 #[tokio::test(start_paused = true)]
 async fn timeouts_count_for_nothing_while_others_are_answered() {
-    let health = Health::of("busy");
+    let health = UpstreamHealth::of("busy");
     let start = Instant::now();
     let waits = [ANN, BOB].map(|client| health.begin_wait(client, TIMEOUT, move || start));
     health.answered();
@@ -51,7 +52,7 @@ async fn timeouts_count_for_nothing_while_others_are_answered() {
 
 #[tokio::test(start_paused = true)]
 async fn impatient_clients_waits_add_up_by_the_clock() {
-    let health = Health::of("impatient");
+    let health = UpstreamHealth::of("impatient");
     for _ in 0..20 {
         assert!(is_good(&health, ANN));
         wait_in_vain(&health, &[ANN, BOB, ANN, BOB], TIMEOUT / 20).await;
@@ -61,7 +62,7 @@ async fn impatient_clients_waits_add_up_by_the_clock() {
 
 #[tokio::test(start_paused = true)]
 async fn one_request_probes_at_a_time_and_no_client_can_keep_the_right() {
-    let health = Health::of("probed");
+    let health = UpstreamHealth::of("probed");
     wait_in_vain(&health, &[ANN, BOB], TIMEOUT).await;
     assert!(probe(&health, EVE).is_none());
     advance(PAUSE).await;
@@ -80,10 +81,10 @@ async fn one_request_probes_at_a_time_and_no_client_can_keep_the_right() {
 
 #[tokio::test(start_paused = true)]
 async fn only_a_connection_brings_back_one_that_was_unreachable_even_after_a_reload() {
-    let health = Health::of("draining");
+    let health = UpstreamHealth::of("draining");
     health.unreachable();
     health.answered();
-    assert!(!is_good(&Health::of("draining"), ANN));
+    assert!(!is_good(&UpstreamHealth::of("draining"), ANN));
     health.connected();
     assert!(is_good(&health, ANN));
 }
