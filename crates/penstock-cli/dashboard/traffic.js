@@ -146,7 +146,7 @@ function draw() {
   const present = history.until - 1;
   const title = bar ? timeRange(bar.from, bar.until, present) : period.title;
   drawChoice(bar, present);
-  const began = history.since && history.since > history.from ? ` This process has kept it since ${timeOfDay(history.since)}.` : "";
+  const began = history.since && history.since > history.from ? ` History begins with this process, at ${timeOfDay(history.since)}.` : "";
   say("history-note", `Requests in each ${period.bar === 60 ? "minute" : `${period.bar / 60} minutes`}, counted once in each tier that rules on them.${began}`);
   const scope = history.since === null && !history.missing ? "Every node" : "This node";
   say("history-scope", scope);
