@@ -18,7 +18,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioExecutor;
 use rustls::ClientConfig;
 
-pub(crate) type Failure = Box<dyn Error + Send + Sync>;
+pub(crate) type HttpError = Box<dyn Error + Send + Sync>;
 
 /// It follows no redirect, and needs a Tokio runtime.
 pub(crate) enum HttpClient {
@@ -28,7 +28,7 @@ pub(crate) enum HttpClient {
 }
 
 impl HttpClient {
-    pub(crate) async fn for_url(url: &Uri) -> Result<Self, Failure> {
+    pub(crate) async fn for_url(url: &Uri) -> Result<Self, HttpError> {
         let client = Client::builder(TokioExecutor::new());
         if url.scheme() != Some(&Scheme::HTTPS) {
             return Ok(Self::Plain(client.build_http()));
@@ -50,7 +50,7 @@ impl HttpClient {
     pub(crate) async fn send(
         &self,
         mut request: Request<Full<Bytes>>,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Incoming>, HttpError> {
         let name = HeaderValue::from_static(concat!("penstock/", env!("CARGO_PKG_VERSION")));
         request.headers_mut().insert(USER_AGENT, name);
         Ok(match self {
@@ -62,7 +62,7 @@ impl HttpClient {
     }
 }
 
-fn tls_config() -> Result<ClientConfig, Failure> {
+fn tls_config() -> Result<ClientConfig, HttpError> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let config =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -70,7 +70,7 @@ fn tls_config() -> Result<ClientConfig, Failure> {
 }
 
 /// By `HTTPS_PROXY` and `NO_PROXY`. As in curl, the lower-case names come first.
-fn proxy_for(url: &Uri) -> Result<Option<Intercept>, Failure> {
+fn proxy_for(url: &Uri) -> Result<Option<Intercept>, HttpError> {
     let variable = |name: &str| {
         let mut values = [&name.to_lowercase(), name].map(env::var).into_iter().flatten();
         values.find(|value| !value.is_empty())

@@ -10,7 +10,7 @@ mod usage;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use penstock::internal::reader::{Found, HostTables, Table, every_address, weak_secret};
+use penstock::internal::reader::{FoundMistake, HostTables, Table, every_address, weak_secret};
 use penstock::internal::{self, PolicySource, Settings};
 use penstock::{Policy, PolicyError};
 
@@ -80,7 +80,7 @@ impl HostTables for OwnTables {
         own
     }
 
-    fn mistakes(&self) -> Vec<Found> {
+    fn mistakes(&self) -> Vec<FoundMistake> {
         let weak = |token| weak_secret("admin.token", token, LEAST_ADMIN_TOKEN);
         let open =
             every_address("gateway.callers", &self.gateway.callers, "spend the units of another");

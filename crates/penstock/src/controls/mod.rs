@@ -16,17 +16,17 @@ use ipnet::IpNet;
 
 pub(crate) use self::control::{Change, Slot, Subject};
 pub use self::control::{Control, ControlKind, Effect};
-use self::table::{Table, recency};
+use self::table::{ControlTable, recency};
 use crate::policy::Limit;
 use crate::request::KeyId;
 use crate::time::Millis;
 
 #[derive(Clone, Default)]
 pub(crate) struct Controls {
-    bans: Table,
+    bans: ControlTable,
     /// By tier name. No table here is empty.
-    overrides: BTreeMap<String, Table>,
-    plans: Table,
+    overrides: BTreeMap<String, ControlTable>,
+    plans: ControlTable,
 }
 
 impl Controls {
@@ -116,7 +116,7 @@ impl Controls {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.tables().map(Table::len).sum()
+        self.tables().map(ControlTable::len).sum()
     }
 
     /// How many of them `ban_for` has made.
@@ -126,12 +126,12 @@ impl Controls {
 
     /// Every control in force, in no order.
     pub(crate) fn iter(&self, unix: Millis) -> impl Iterator<Item = &Control> {
-        self.tables().flat_map(Table::iter).filter_map(move |control| control.in_force(unix))
+        self.tables().flat_map(ControlTable::iter).filter_map(move |control| control.in_force(unix))
     }
 
     /// Every control, whether or not it has ended, in parts of a small share each.
     pub(crate) fn parts(&self) -> impl Iterator<Item = &[Arc<Control>]> {
-        self.tables().flat_map(Table::sorted_runs)
+        self.tables().flat_map(ControlTable::sorted_runs)
     }
 
     /// How many controls are of the kinds that `wanted` picks, and those controls, newest first.
@@ -140,9 +140,10 @@ impl Controls {
         &self,
         wanted: fn(&Effect) -> bool,
     ) -> (usize, impl Iterator<Item = &Control>) {
-        let is_wanted = |table: &&Table| table.iter().next().is_some_and(|it| wanted(&it.effect));
+        let is_wanted =
+            |table: &&ControlTable| table.iter().next().is_some_and(|it| wanted(&it.effect));
         let mut runs: Vec<_> =
-            self.tables().filter(is_wanted).flat_map(Table::sorted_runs).collect();
+            self.tables().filter(is_wanted).flat_map(ControlTable::sorted_runs).collect();
         let total = runs.iter().map(|run| run.len()).sum();
         let mut heads: BinaryHeap<_> = (runs.iter().enumerate())
             .filter_map(|(index, run)| Some((recency(run.last()?), Reverse(index))))
@@ -179,11 +180,11 @@ impl Controls {
         any
     }
 
-    fn tables(&self) -> impl Iterator<Item = &Table> {
+    fn tables(&self) -> impl Iterator<Item = &ControlTable> {
         [&self.bans, &self.plans].into_iter().chain(self.overrides.values())
     }
 
-    fn table(&self, kind: &ControlKind) -> Option<&Table> {
+    fn table(&self, kind: &ControlKind) -> Option<&ControlTable> {
         match kind {
             ControlKind::Ban => Some(&self.bans),
             ControlKind::Override { tier } => self.overrides.get(tier),
@@ -191,7 +192,7 @@ impl Controls {
         }
     }
 
-    fn table_mut(&mut self, kind: ControlKind) -> &mut Table {
+    fn table_mut(&mut self, kind: ControlKind) -> &mut ControlTable {
         match kind {
             ControlKind::Ban => &mut self.bans,
             ControlKind::Override { tier } => self.overrides.entry(tier).or_default(),

@@ -18,7 +18,7 @@ use crate::time::Millis;
 const SHARDS: usize = 512;
 
 #[derive(Clone, Default)]
-pub(super) struct Table {
+pub(super) struct ControlTable {
     /// Empty until the first insertion.
     shards: Arc<Vec<Arc<Shard>>>,
     hasher: RandomState,
@@ -55,7 +55,7 @@ pub(super) fn recency(control: &Control) -> (Millis, Reverse<Subject>) {
     (control.since, Reverse(control.subject))
 }
 
-impl Table {
+impl ControlTable {
     pub(super) fn len(&self) -> usize {
         self.keys + self.networks
     }
@@ -176,7 +176,7 @@ impl Table {
 }
 
 #[cfg(test)]
-impl Table {
+impl ControlTable {
     pub(super) fn entries_not_shared_with(&self, other: &Self) -> usize {
         let pairs = self.shards.iter().zip(other.shards.iter());
         pairs

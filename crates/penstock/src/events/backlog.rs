@@ -15,13 +15,13 @@ pub(super) struct Backlog {
 }
 
 /// An event's room in the backlog, until it is dropped.
-pub(super) struct Room(Arc<Backlog>, usize);
+pub(super) struct BacklogPermit(Arc<Backlog>, usize);
 
 impl Backlog {
     /// Counts the event as dropped where there is none.
-    pub(super) fn room_for(self: &Arc<Self>, kind: EventKind) -> Option<Room> {
+    pub(super) fn room_for(self: &Arc<Self>, kind: EventKind) -> Option<BacklogPermit> {
         let is_full = self.waiting[kind.index()].fetch_add(1, Relaxed) >= MOST_WAITING;
-        let room = Room(Arc::clone(self), kind.index());
+        let room = BacklogPermit(Arc::clone(self), kind.index());
         self.overflowed.fetch_add(is_full.into(), Relaxed);
         (!is_full).then_some(room)
     }
@@ -31,7 +31,7 @@ impl Backlog {
     }
 }
 
-impl Drop for Room {
+impl Drop for BacklogPermit {
     fn drop(&mut self) {
         self.0.waiting[self.1].fetch_sub(1, Relaxed);
     }

@@ -11,12 +11,12 @@ use super::event::Event;
 type Listener = dyn Fn(&Event) + Send + Sync;
 
 #[derive(Default)]
-pub(super) struct Listeners(ArcSwap<Vec<Arc<Listener>>>);
+pub(super) struct EventListeners(ArcSwap<Vec<Arc<Listener>>>);
 
 /// A listener of [`Limiter::on_event`](crate::Limiter::on_event). Dropping this leaves it listening.
-pub struct Subscription(Weak<Listeners>, Weak<Listener>);
+pub struct Subscription(Weak<EventListeners>, Weak<Listener>);
 
-impl Listeners {
+impl EventListeners {
     pub(super) fn add(self: &Arc<Self>, listener: Arc<Listener>) -> Subscription {
         self.0.rcu(|all| all.iter().chain([&listener]).cloned().collect::<Vec<_>>());
         Subscription(Arc::downgrade(self), Arc::downgrade(&listener))

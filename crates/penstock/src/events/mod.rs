@@ -14,9 +14,9 @@ use std::sync::{Arc, OnceLock, mpsc};
 
 use futures_channel::oneshot;
 
-use self::backlog::{Backlog, Room};
+use self::backlog::{Backlog, BacklogPermit};
 pub use self::event::{Event, EventKind};
-use self::listeners::Listeners;
+use self::listeners::EventListeners;
 pub use self::listeners::Subscription;
 use self::webhook::Webhook;
 use crate::metrics::{Exposition, MetricKind};
@@ -25,15 +25,15 @@ use crate::policy::EventSettings;
 #[derive(Default)]
 pub(crate) struct Events {
     backlog: Arc<Backlog>,
-    listeners: Arc<Listeners>,
+    listeners: Arc<EventListeners>,
     webhook: Arc<Webhook>,
     /// The first event starts its thread.
-    queue: OnceLock<mpsc::Sender<Message>>,
+    queue: OnceLock<mpsc::Sender<QueueItem>>,
     unconfirmed: AtomicU64,
 }
 
-enum Message {
-    Event(Event, Room),
+enum QueueItem {
+    Event(Event, BacklogPermit),
     /// Dropped once all before it has been told.
     Flush(oneshot::Sender<()>),
 }
@@ -58,7 +58,7 @@ impl Events {
         else {
             return;
         };
-        if self.queue.get_or_init(|| self.start()).send(Message::Event(event, room)).is_err() {
+        if self.queue.get_or_init(|| self.start()).send(QueueItem::Event(event, room)).is_err() {
             self.backlog.overflowed.fetch_add(1, Relaxed);
         }
     }
@@ -68,16 +68,16 @@ impl Events {
         self.unconfirmed.fetch_add(1, Relaxed);
     }
 
-    fn start(&self) -> mpsc::Sender<Message> {
+    fn start(&self) -> mpsc::Sender<QueueItem> {
         let (listeners, webhook) = (Arc::clone(&self.listeners), Arc::clone(&self.webhook));
         let (queue, messages) = mpsc::channel();
         let tell = move |message| match message {
-            Message::Event(event, _room) => {
+            QueueItem::Event(event, _room) => {
                 event.log();
                 webhook.post(&event);
                 listeners.tell(&event);
             }
-            Message::Flush(done) => webhook.flush(done),
+            QueueItem::Flush(done) => webhook.flush(done),
         };
         let thread = std::thread::Builder::new().name("penstock-events".to_owned());
         if let Err(error) = thread.spawn(move || messages.into_iter().for_each(tell)) {
@@ -90,7 +90,7 @@ impl Events {
     pub(crate) async fn flush(&self) {
         let Some(queue) = self.queue.get() else { return };
         let (done, dropped) = oneshot::channel();
-        if queue.send(Message::Flush(done)).is_ok() {
+        if queue.send(QueueItem::Flush(done)).is_ok() {
             let _never_sent = dropped.await;
         }
     }

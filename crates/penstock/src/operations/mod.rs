@@ -2,20 +2,15 @@
 
 mod background;
 mod billing;
-mod candidates;
-mod change;
-mod counters;
+mod controls;
 mod history;
 mod labels;
 mod lifecycle;
 mod look_up;
 mod nodes;
 mod operator;
-mod period;
-mod reach;
 mod refusal_indexing;
 mod report;
-mod reset;
 mod status;
 mod subjects;
 mod transfer;

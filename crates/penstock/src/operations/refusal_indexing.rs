@@ -12,10 +12,10 @@ use crate::store::{CounterState, Listing};
 use crate::time::Millis;
 
 #[derive(Default)]
-pub(super) struct RefusalIndexing(Mutex<Progress>);
+pub(super) struct RefusalIndexing(Mutex<IndexingState>);
 
 #[derive(Default)]
-struct Progress {
+struct IndexingState {
     /// The doubt that the store has been given.
     doubt: Millis,
     /// The tiers whose counters from the state file have been looked through.

@@ -1,14 +1,14 @@
 //! The tables of a policy file that belong to the program around the limiter.
 
+use super::parse::table::Table;
 use super::settings::Settings;
-use super::table::Table;
-use super::warnings::Found;
+use super::warnings::FoundMistake;
 
 /// A program's own tables. They are read with the policy, so one report has the whole file's problems.
 pub trait HostTables: Sized {
     fn read(root: &mut Table<'_, '_>, settings: &Settings) -> Self;
 
-    fn mistakes(&self) -> Vec<Found> {
+    fn mistakes(&self) -> Vec<FoundMistake> {
         Vec::new()
     }
 

@@ -5,52 +5,42 @@
 //! misspelled keys, so none of these can drift apart.
 
 mod builder;
-mod catalog;
 mod diagnostic;
-mod document;
 mod duration;
-mod env;
-mod env_file;
-mod events;
 mod host;
-mod kind;
 mod object;
+mod parse;
 mod read;
-mod report;
 mod schema;
-mod secret_path;
 mod settings;
 mod source;
-mod table;
 #[cfg(test)]
 mod tests;
-mod tier;
-mod usage;
 mod warnings;
 
 use std::borrow::Cow;
 use std::path::Path;
 use std::str::FromStr;
 
-pub use builder::{Key, PolicyBuilder, Tier, Usage};
-pub use diagnostic::{PolicyError, Warning};
-pub use duration::{format_duration, parse_duration};
-pub use events::EventSettings;
-pub use object::{allowing_no_tiers, object_schema, policy_from_object, tier_from_object};
-pub use schema::policy_schema;
-pub use settings::*;
-pub use source::PolicySource;
-pub use tier::*;
-pub use usage::{UsageSettings, UsageSource};
+pub use self::builder::{Key, PolicyBuilder, Tier, Usage};
+pub use self::diagnostic::{PolicyError, Warning};
+pub use self::duration::{format_duration, parse_duration};
+pub use self::object::{allowing_no_tiers, object_schema, policy_from_object, tier_from_object};
+pub use self::schema::policy_schema;
+pub use self::settings::events::EventSettings;
+pub use self::settings::tier::*;
+pub use self::settings::usage::{UsageSettings, UsageSource};
+pub use self::settings::*;
+pub use self::source::PolicySource;
 
 /// What a program needs to read tables of its own from a policy file.
 pub mod reader {
-    pub use super::catalog::Shape;
-    pub use super::host::HostTables;
-    pub use super::kind::{Kind, choice, duration, flag, number, text};
-    pub use super::read::{addresses, file};
-    pub use super::table::Table;
-    pub use super::warnings::{Found, every_address, weak_secret};
+    pub use crate::policy::host::HostTables;
+    pub use crate::policy::parse::catalog::Shape;
+    pub use crate::policy::parse::kind::{Kind, choice, duration, flag, number, text};
+    pub use crate::policy::parse::table::Table;
+    pub use crate::policy::read::{addresses, file};
+    pub use crate::policy::warnings::{FoundMistake, every_address, weak_secret};
 }
 
 /// A validated set of tiers, and the settings that they share.

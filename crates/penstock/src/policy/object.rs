@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::document::Node;
-use super::env::Environment;
 use super::host::Application;
-use super::table::Reading;
+use super::parse::document::Node;
+use super::parse::env::Environment;
+use super::parse::table::ReadContext;
 use super::{Policy, PolicyError, Tier, policy_schema, read};
 
 pub fn policy_from_object(
@@ -15,7 +15,7 @@ pub fn policy_from_object(
     variables: HashMap<String, String>,
 ) -> Result<Policy, PolicyError> {
     let reading =
-        Reading { environment: Environment::of(variables), ..read::in_code("the policy") };
+        ReadContext { environment: Environment::of(variables), ..read::in_code("the policy") };
     let (settings, warnings, Application) = read::document(&Node::from_json(object), reading)?;
     Ok(Policy { settings, warnings })
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::catalog::{KnownKey, Shape};
 use super::host::HostTables;
+use super::parse::catalog::{CatalogEntry, Shape};
 use super::read::catalog;
 
 /// Draft 7, which TOML editors support best.
@@ -14,8 +14,8 @@ pub fn policy_schema<H: HostTables>() -> Value {
     schema
 }
 
-fn table(keys: &[KnownKey]) -> Value {
-    let property = |key: &KnownKey| {
+fn table(keys: &[CatalogEntry]) -> Value {
+    let property = |key: &CatalogEntry| {
         let mut schema = value(&key.shape);
         schema["description"] = json!(key.help);
         (key.name.to_owned(), schema)

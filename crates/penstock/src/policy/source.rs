@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use serde_json::Value as Json;
 use toml::de::DeTable;
 
-use super::catalog::{KnownKey, secret_part_of_line, survey};
 use super::diagnostic::PolicyError;
-use super::document::{MAX_DEPTH, Node, Place};
-use super::env::Environment;
 use super::host::{Application, HostTables};
-use super::report::{Diagnostics, Finding};
-use super::table::{Reading, Table};
+use super::parse::catalog::{CatalogEntry, check_keys, secret_part_of_line};
+use super::parse::document::{MAX_DEPTH, Node, Place};
+use super::parse::env::Environment;
+use super::parse::report::{Diagnostic, Diagnostics};
+use super::parse::table::{ReadContext, Table};
 use super::{Policy, read};
 use crate::text_file::{MAX_FILE, read_text, too_large};
 
@@ -67,7 +67,7 @@ impl PolicySource {
         read(&mut root);
         let mut reading = self.start_reading()?;
         let document = self.parse(&mut reading.report, None)?;
-        survey(&document, &root.into_catalog(), &mut reading.report);
+        check_keys(&document, &root.into_catalog(), &mut reading.report);
         let value = read(&mut Table::new(&mut reading, &document, String::new()));
         reading.report.verdict().map(|()| value)
     }
@@ -77,7 +77,7 @@ impl PolicySource {
         DeTable::parse(&self.text).is_ok_and(|table| table.get_ref().contains_key(key))
     }
 
-    fn start_reading(&self) -> Result<Reading<'_>, PolicyError> {
+    fn start_reading(&self) -> Result<ReadContext<'_>, PolicyError> {
         if self.text.len() > MAX_FILE {
             return Err(PolicyError::new(too_large(&self.name, MAX_FILE)));
         }
@@ -89,7 +89,7 @@ impl PolicySource {
             None => self.variables.clone().map(Environment::of).unwrap_or_default(),
         };
         let report = Diagnostics::new(&self.name, &self.text);
-        Ok(Reading { environment, folder: &self.folder, report })
+        Ok(ReadContext { environment, folder: &self.folder, report })
     }
 
     /// Reports only the first syntax error: those after it are mostly its echoes. A file that may
@@ -97,7 +97,7 @@ impl PolicySource {
     fn parse(
         &self,
         report: &mut Diagnostics<'_>,
-        catalog: Option<fn() -> Vec<KnownKey>>,
+        catalog: Option<fn() -> Vec<CatalogEntry>>,
     ) -> Result<Node, PolicyError> {
         let (place, message) =
             match DeTable::parse(&self.text).map(|table| Node::from_toml(table.into_inner())) {
@@ -115,7 +115,7 @@ impl PolicySource {
         {
             report.hide(&secret);
         }
-        report.error(|| Finding::new(place, "can't read the TOML", message));
+        report.error(|| Diagnostic::new(place, "can't read the TOML", message));
         Err(report.failure())
     }
 

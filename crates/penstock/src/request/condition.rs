@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use super::bad_part::BadPart;
+use super::key::part::{KeyPart, Source};
 use super::network::{AddressSet, counted_ip, counted_network, parse_network};
-use super::part::{KeyPart, Source};
-use super::problem::BadPart;
 use super::route::{Wildcard, lowered};
 use super::values::PartValues;
 

@@ -4,8 +4,8 @@ use http::header::HOST;
 use smallvec::{SmallVec, smallvec};
 
 use super::address::Peer;
+use super::bad_part::BadPart;
 use super::message::Message;
-use super::problem::BadPart;
 use super::route::bare_host;
 use super::settings::ClientSettings;
 

@@ -5,8 +5,8 @@
 
 use http::{HeaderMap, HeaderName};
 
-use super::part::{KeyPart, Source};
-use super::problem::BadPart;
+use super::bad_part::BadPart;
+use super::key::part::{KeyPart, Source};
 
 /// The names of the headers that a policy reads, where they can have lookalikes.
 pub(crate) struct KeyedHeaders(Vec<HeaderName>);

@@ -9,8 +9,8 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, Method};
 use serde_json::value::RawValue;
 
+use super::bad_part::BadPart;
 use super::message::Message;
-use super::problem::BadPart;
 use super::route::known_method;
 
 pub(crate) const METHOD_HEADERS: [&str; 3] =

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use http::HeaderName;
 
+use super::key::part::KeyPart;
 use super::network::AddressSet;
-use super::part::KeyPart;
 use crate::secret::Secret;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -13,11 +13,11 @@ mod verified {
     use http::HeaderMap;
     use smallvec::SmallVec;
 
-    use crate::request::authorization::without_scheme;
-    use crate::request::jwt::{Claims, Verification, Verifier};
-    use crate::request::problem::BadPart;
-    use crate::request::sent::MOST_VALUES;
+    use crate::request::bad_part::BadPart;
+    use crate::request::jwt::{TokenClaims, Verification, Verifier};
+    use crate::request::key::authorization::without_scheme;
     use crate::request::settings::JwtSettings;
+    use crate::request::values::sent::MOST_VALUES;
     use crate::request::values::{ClaimValues, in_headers};
     use crate::time::Clock;
 
@@ -62,7 +62,7 @@ mod verified {
     /// For an operator's search, where the token may well have expired.
     pub(crate) fn unverified_claim(line: &str, name: &str) -> Option<String> {
         let token = str::from_utf8(without_scheme(line.as_bytes())).ok()?;
-        Some(Claims::read(token)?.get(name)?.into_owned())
+        Some(TokenClaims::read(token)?.get(name)?.into_owned())
     }
 
     #[derive(Default)]
@@ -72,7 +72,7 @@ mod verified {
     /// twice gives several, and applications differ on which of them they take.
     #[derive(Default)]
     struct Verified {
-        tokens: SmallVec<[Arc<Claims>; 1]>,
+        tokens: SmallVec<[Arc<TokenClaims>; 1]>,
         needs_keys: bool,
         problem: Option<Box<BadPart>>,
     }

@@ -2,7 +2,7 @@
 
 /// How much of a response's amount is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Found {
+pub(super) enum FoundAmount {
     Nothing,
     /// It stands if the response ends here.
     SoFar(u64),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::amount::Found;
+use super::amount::FoundAmount;
 use super::events::{Framing, Piece};
 use super::field::Field;
 use super::json::Scanner;
@@ -35,12 +35,12 @@ impl BodyReaders {
         self.reply.as_ref().map(|scanner| &scanner.fields)
     }
 
-    pub(super) fn found(&self, source: &UsageSource) -> Found {
+    pub(super) fn found(&self, source: &UsageSource) -> FoundAmount {
         let found = match source {
             UsageSource::Json(path) => self.field(path).map(Field::found),
             _ => self.reply().map(ModelReply::found),
         };
-        found.unwrap_or(Found::Nothing)
+        found.unwrap_or(FoundAmount::Nothing)
     }
 
     pub(super) fn end(&mut self) {

@@ -13,7 +13,7 @@ pub(super) enum Piece<'a> {
 }
 
 #[derive(Clone, Copy, Default)]
-enum State {
+enum SseState {
     #[default]
     Start,
     Json,
@@ -26,29 +26,31 @@ enum State {
 }
 
 #[derive(Default)]
-pub(super) struct Framing(State);
+pub(super) struct Framing(SseState);
 
 impl Framing {
     pub(super) fn feed<'a>(&mut self, mut rest: &'a [u8], mut found: impl FnMut(Piece<'a>)) {
-        let after_line = |end| if end == b'\r' { State::AfterReturn } else { State::Name(0) };
+        let after_line = |end| if end == b'\r' { SseState::AfterReturn } else { SseState::Name(0) };
         while let Some((&byte, after)) = rest.split_first() {
             (self.0, rest) = match (self.0, byte) {
-                (State::Start, _) if is_padding(byte) => (State::Start, after),
-                (State::Start, b'{' | b'[') => (State::Json, rest),
-                (State::AfterReturn, b'\n') => (State::Name(0), after),
-                (State::Start | State::AfterReturn, _) => (State::Name(0), rest),
-                (State::Json, _) => return found(Piece::Json(rest)),
-                (State::Name(0), b'\r' | b'\n') => {
+                (SseState::Start, _) if is_padding(byte) => (SseState::Start, after),
+                (SseState::Start, b'{' | b'[') => (SseState::Json, rest),
+                (SseState::AfterReturn, b'\n') => (SseState::Name(0), after),
+                (SseState::Start | SseState::AfterReturn, _) => (SseState::Name(0), rest),
+                (SseState::Json, _) => return found(Piece::Json(rest)),
+                (SseState::Name(0), b'\r' | b'\n') => {
                     found(Piece::EndOfEvent);
                     (after_line(byte), after)
                 }
-                (State::Name(seen), _) if DATA.get(seen) != Some(&byte) => (State::OtherLine, rest),
-                (State::Name(_), b':') => (State::Data, after),
-                (State::Name(seen), _) => (State::Name(seen + 1), after),
-                (line @ (State::Data | State::OtherLine), _) => {
+                (SseState::Name(seen), _) if DATA.get(seen) != Some(&byte) => {
+                    (SseState::OtherLine, rest)
+                }
+                (SseState::Name(_), b':') => (SseState::Data, after),
+                (SseState::Name(seen), _) => (SseState::Name(seen + 1), after),
+                (line @ (SseState::Data | SseState::OtherLine), _) => {
                     let end = memchr2(b'\r', b'\n', rest);
                     let (own, next) = rest.split_at(end.map_or(rest.len(), |end| end + 1));
-                    if matches!(line, State::Data) {
+                    if matches!(line, SseState::Data) {
                         found(Piece::Json(own));
                     }
                     (end.map_or(line, |end| after_line(rest[end])), next)

@@ -1,6 +1,6 @@
 //! `json:FIELD`: the last value of one field.
 
-use super::amount::{self, Found};
+use super::amount::{self, FoundAmount};
 use super::json::Fields;
 
 pub(super) struct Field {
@@ -15,8 +15,11 @@ impl Field {
         Self { path: path.to_vec(), last: None, is_over: false }
     }
 
-    pub(super) fn found(&self) -> Found {
-        self.last.map_or(Found::Nothing, if self.is_over { Found::Final } else { Found::SoFar })
+    pub(super) fn found(&self) -> FoundAmount {
+        self.last.map_or(
+            FoundAmount::Nothing,
+            if self.is_over { FoundAmount::Final } else { FoundAmount::SoFar },
+        )
     }
 }
 

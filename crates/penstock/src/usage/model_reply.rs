@@ -3,11 +3,11 @@
 //! One reader knows both. Many servers speak both, and a client must gain nothing by choosing the
 //! one that the policy doesn't name.
 
-use super::amount::{self, Found, tokens_in};
+use super::amount::{self, FoundAmount, tokens_in};
 use super::json::Fields;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum ReplyField {
     Root,
     Type,
     Status,
@@ -68,12 +68,12 @@ pub(super) struct ModelReply {
     pub is_familiar: bool,
     output_bytes: u64,
     events_with_output: u64,
-    event: Event,
+    event: ReplyEvent,
 }
 
 /// What one event, or a whole reply, has held so far.
 #[derive(Default)]
-struct Event {
+struct ReplyEvent {
     is_opening: bool,
     is_delta: bool,
     has_stopped: bool,
@@ -85,14 +85,14 @@ struct Event {
 }
 
 impl ModelReply {
-    pub(super) fn found(&self) -> Found {
+    pub(super) fn found(&self) -> FoundAmount {
         let sum = self.input().unwrap_or(0).saturating_add(self.figure(Figure::Output));
         let total = sum.max(self.figure(Figure::Total)).saturating_add(self.compacted);
         let is_filler = total == 0 && (self.is_pending || self.was_in_delta);
         match () {
-            () if !self.has_report || is_filler => Found::Nothing,
-            () if self.is_over => Found::Final(total),
-            () => Found::SoFar(total),
+            () if !self.has_report || is_filler => FoundAmount::Nothing,
+            () if self.is_over => FoundAmount::Final(total),
+            () => FoundAmount::SoFar(total),
         }
     }
 
@@ -114,25 +114,25 @@ impl ModelReply {
         self.figures[figure as usize].unwrap_or(0)
     }
 
-    fn root_member(&mut self, name: &[u8]) -> Place {
+    fn root_member(&mut self, name: &[u8]) -> ReplyField {
         let place = match name {
-            b"usage" => Place::Usage,
-            b"choices" => Place::Choice,
-            b"type" => Place::Type,
-            b"status" => return Place::Status,
+            b"usage" => ReplyField::Usage,
+            b"choices" => ReplyField::Choice,
+            b"type" => ReplyField::Type,
+            b"status" => return ReplyField::Status,
             b"response" | b"message" => {
                 self.event.is_opening = name == b"message";
-                return Place::Wrapped;
+                return ReplyField::Wrapped;
             }
             b"delta" => {
                 self.event.is_delta = true;
-                Place::Output
+                ReplyField::Output
             }
-            b"content" | b"output" => Place::Output,
-            b"object" | b"data" => Place::Elsewhere,
-            _ => return Place::Elsewhere,
+            b"content" | b"output" => ReplyField::Output,
+            b"object" | b"data" => ReplyField::Elsewhere,
+            _ => return ReplyField::Elsewhere,
         };
-        self.event.is_opening &= place != Place::Usage;
+        self.event.is_opening &= place != ReplyField::Usage;
         self.is_familiar = true;
         place
     }
@@ -147,83 +147,87 @@ impl ModelReply {
 }
 
 impl Fields for ModelReply {
-    type Place = Place;
-    const ROOT: Place = Place::Root;
+    type Place = ReplyField;
+    const ROOT: ReplyField = ReplyField::Root;
 
-    fn member(&mut self, parent: Place, name: &[u8]) -> Place {
+    fn member(&mut self, parent: ReplyField, name: &[u8]) -> ReplyField {
         match (parent, name) {
-            (Place::Root, _) => self.root_member(name),
-            (Place::Wrapped, b"usage") => Place::Usage,
-            (Place::Choice, b"delta" | b"text" | b"message") => {
+            (ReplyField::Root, _) => self.root_member(name),
+            (ReplyField::Wrapped, b"usage") => ReplyField::Usage,
+            (ReplyField::Choice, b"delta" | b"text" | b"message") => {
                 self.event.is_delta |= name != b"message";
-                Place::Output
+                ReplyField::Output
             }
             (
-                Place::Output,
+                ReplyField::Output,
                 b"content" | b"text" | b"refusal" | b"reasoning" | b"reasoning_content"
                 | b"thinking" | b"summary" | b"partial_json" | b"tool_calls" | b"function"
                 | b"function_call" | b"name" | b"arguments" | b"audio" | b"transcript",
-            ) => Place::Output,
-            (Place::Output, b"input") => Place::Arguments,
-            (Place::Output, b"stop_reason") => Place::StopReason,
-            (Place::Arguments, _) => {
+            ) => ReplyField::Output,
+            (ReplyField::Output, b"input") => ReplyField::Arguments,
+            (ReplyField::Output, b"stop_reason") => ReplyField::StopReason,
+            (ReplyField::Arguments, _) => {
                 self.output(name.len() as u64);
-                Place::Arguments
+                ReplyField::Arguments
             }
-            (Place::Usage, b"iterations") => Place::Iteration,
-            (Place::Usage, _) => Figure::named(name).map_or(Place::Elsewhere, Place::Figure),
-            (Place::Iteration, b"type") => Place::IterationType,
-            (Place::Iteration, _) if Figure::named(name).is_some() => Place::IterationTokens,
-            _ => Place::Elsewhere,
+            (ReplyField::Usage, b"iterations") => ReplyField::Iteration,
+            (ReplyField::Usage, _) => {
+                Figure::named(name).map_or(ReplyField::Elsewhere, ReplyField::Figure)
+            }
+            (ReplyField::Iteration, b"type") => ReplyField::IterationType,
+            (ReplyField::Iteration, _) if Figure::named(name).is_some() => {
+                ReplyField::IterationTokens
+            }
+            _ => ReplyField::Elsewhere,
         }
     }
 
-    fn text(&mut self, place: Place, start: &[u8], length: u64) {
+    fn text(&mut self, place: ReplyField, start: &[u8], length: u64) {
         match (place, start) {
-            (Place::Output | Place::Arguments, _) => self.output(length),
-            (Place::Type, b"message_stop") => self.is_over = true,
-            (Place::Status, b"queued" | b"in_progress") => self.is_pending = true,
-            (Place::StopReason, _) => self.event.has_stopped = true,
-            (Place::IterationType, b"compaction") => self.event.is_compaction = true,
+            (ReplyField::Output | ReplyField::Arguments, _) => self.output(length),
+            (ReplyField::Type, b"message_stop") => self.is_over = true,
+            (ReplyField::Status, b"queued" | b"in_progress") => self.is_pending = true,
+            (ReplyField::StopReason, _) => self.event.has_stopped = true,
+            (ReplyField::IterationType, b"compaction") => self.event.is_compaction = true,
             _ => {}
         }
     }
 
-    fn word(&mut self, place: Place, written: &[u8]) {
+    fn word(&mut self, place: ReplyField, written: &[u8]) {
         match place {
-            Place::Figure(figure) => {
+            ReplyField::Figure(figure) => {
                 if let Some(tokens) = amount::parse(written) {
                     self.figures[figure as usize] = Some(tokens);
                     self.event.has_usage |= !self.event.is_opening;
                     self.has_report |= self.event.has_usage;
                 }
             }
-            Place::IterationTokens => {
+            ReplyField::IterationTokens => {
                 let tokens = amount::parse(written).unwrap_or(0);
                 self.event.iteration_tokens = self.event.iteration_tokens.saturating_add(tokens);
             }
-            Place::Arguments => self.output(written.len() as u64),
-            Place::Root if written == b"DONE" => self.is_over = true,
+            ReplyField::Arguments => self.output(written.len() as u64),
+            ReplyField::Root if written == b"DONE" => self.is_over = true,
             _ => {}
         }
     }
 
-    fn end_object(&mut self, place: Place) {
+    fn end_object(&mut self, place: ReplyField) {
         let event = &mut self.event;
         match place {
-            Place::Iteration => {
+            ReplyField::Iteration => {
                 let tokens = std::mem::take(&mut event.iteration_tokens);
                 if std::mem::take(&mut event.is_compaction) {
                     event.compacted = event.compacted.saturating_add(tokens);
                     self.compacted = event.compacted;
                 }
             }
-            Place::Root => {
+            ReplyField::Root => {
                 if event.has_usage {
                     self.was_in_delta = event.is_delta;
                 }
                 self.is_over |= event.has_usage && (event.has_stopped || !event.is_delta);
-                self.event = Event::default();
+                self.event = ReplyEvent::default();
             }
             _ => {}
         }

@@ -107,7 +107,7 @@ pub(crate) fn generates_nothing(method: &Method, path: &str) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum PromptField {
     Root,
     Cap,
     Outputs,
@@ -123,27 +123,30 @@ pub(super) enum Place {
 }
 
 impl Fields for Prompt {
-    type Place = Place;
-    const ROOT: Place = Place::Root;
+    type Place = PromptField;
+    const ROOT: PromptField = PromptField::Root;
 
-    fn member(&mut self, parent: Place, name: &[u8]) -> Place {
-        if parent != Place::Root {
+    fn member(&mut self, parent: PromptField, name: &[u8]) -> PromptField {
+        if parent != PromptField::Root {
             self.tokens += (name.len() as u64 / 4).max(1);
         }
         match (parent, name) {
-            (Place::Root, b"max_tokens" | b"max_completion_tokens" | b"max_output_tokens") => {
-                Place::Cap
+            (
+                PromptField::Root,
+                b"max_tokens" | b"max_completion_tokens" | b"max_output_tokens",
+            ) => PromptField::Cap,
+            (PromptField::Root, b"n" | b"best_of") => PromptField::Outputs,
+            (PromptField::Root, b"model") => PromptField::Model,
+            (PromptField::Root, b"prompt" | b"input") => PromptField::Text,
+            (PromptField::Root, _) => PromptField::Top,
+            (PromptField::Schema, _) | (_, b"parameters" | b"input_schema" | b"schema") => {
+                PromptField::Schema
             }
-            (Place::Root, b"n" | b"best_of") => Place::Outputs,
-            (Place::Root, b"model") => Place::Model,
-            (Place::Root, b"prompt" | b"input") => Place::Text,
-            (Place::Root, _) => Place::Top,
-            (Place::Schema, _) | (_, b"parameters" | b"input_schema" | b"schema") => Place::Schema,
-            (_, b"source" | b"input_audio") => Place::Source,
+            (_, b"source" | b"input_audio") => PromptField::Source,
             (_, b"image_url" | b"audio_url" | b"video_url" | b"file_data")
-            | (Place::Source, b"data")
-            | (Place::Attachment, b"url") => Place::Attachment,
-            _ => Place::Text,
+            | (PromptField::Source, b"data")
+            | (PromptField::Attachment, b"url") => PromptField::Attachment,
+            _ => PromptField::Text,
         }
     }
 
@@ -151,23 +154,25 @@ impl Fields for Prompt {
         self.tokens += tokens_in(length);
     }
 
-    fn text(&mut self, place: Place, start: &[u8], length: u64) {
+    fn text(&mut self, place: PromptField, start: &[u8], length: u64) {
         let is_encoded = || start.iter().all(u8::is_ascii_graphic);
         match place {
             // Python's servers take a quoted number for one.
-            Place::Cap | Place::Outputs => self.word(place, start),
-            Place::Model => {}
-            Place::Attachment if is_encoded() => self.tokens += ATTACHMENT_TOKENS,
+            PromptField::Cap | PromptField::Outputs => self.word(place, start),
+            PromptField::Model => {}
+            PromptField::Attachment if is_encoded() => self.tokens += ATTACHMENT_TOKENS,
             _ => self.tokens += tokens_in(length),
         }
     }
 
     /// Of a repeated setting, the largest: parsers differ on which they take.
-    fn word(&mut self, place: Place, written: &[u8]) {
+    fn word(&mut self, place: PromptField, written: &[u8]) {
         match place {
-            Place::Cap => self.cap = self.cap.max(amount::parse(written)),
-            Place::Outputs => self.outputs = self.outputs.max(amount::parse(written).unwrap_or(0)),
-            Place::Root | Place::Model | Place::Top => {}
+            PromptField::Cap => self.cap = self.cap.max(amount::parse(written)),
+            PromptField::Outputs => {
+                self.outputs = self.outputs.max(amount::parse(written).unwrap_or(0))
+            }
+            PromptField::Root | PromptField::Model | PromptField::Top => {}
             _ => self.tokens += 1,
         }
     }

@@ -3,7 +3,7 @@
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, HeaderName};
 
-use super::amount::{self, Found, tokens_in};
+use super::amount::{self, FoundAmount, tokens_in};
 use super::body::BodyReaders;
 use super::coding::Inflater;
 use super::header;
@@ -106,9 +106,9 @@ impl ResponseUsage {
             let found = match source {
                 UsageSource::App => from_app.map(|units| (units, true)),
                 _ => match self.found(source) {
-                    Found::Nothing => None,
-                    Found::SoFar(amount) => Some((usage.units(amount), is_whole)),
-                    Found::Final(amount) => Some((usage.units(amount), true)),
+                    FoundAmount::Nothing => None,
+                    FoundAmount::SoFar(amount) => Some((usage.units(amount), is_whole)),
+                    FoundAmount::Final(amount) => Some((usage.units(amount), true)),
                 },
             };
             match found {
@@ -155,14 +155,14 @@ impl ResponseUsage {
         }
     }
 
-    fn found(&mut self, source: &UsageSource) -> Found {
+    fn found(&mut self, source: &UsageSource) -> FoundAmount {
         match (source, &mut self.body) {
-            (UsageSource::Bytes, _) => Found::SoFar(self.sent),
+            (UsageSource::Bytes, _) => FoundAmount::SoFar(self.sent),
             (UsageSource::Header(name), _) => {
-                self.header(name).map_or(Found::Nothing, Found::Final)
+                self.header(name).map_or(FoundAmount::Nothing, FoundAmount::Final)
             }
             (_, Some(body)) => body.out().found(source),
-            (_, None) => Found::Nothing,
+            (_, None) => FoundAmount::Nothing,
         }
     }
 

@@ -13,7 +13,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use crate::http_client::{Failure, HttpClient, with_causes};
+use crate::http_client::{HttpClient, HttpError, with_causes};
 use crate::policy::EventSettings;
 use crate::time::Clock;
 
@@ -30,7 +30,7 @@ pub(super) struct Endpoint {
     pub is_gone: AtomicBool,
 }
 
-pub(super) struct Answer {
+pub(super) struct EndpointReply {
     pub status: StatusCode,
     pub retry_after: Option<Duration>,
 }
@@ -44,14 +44,14 @@ impl Endpoint {
         Ok(Some(Self { url, key, client: OnceCell::new(), is_gone: false.into() }))
     }
 
-    pub(super) async fn post(&self, id: &str, body: &Bytes) -> Result<Answer, String> {
+    pub(super) async fn post(&self, id: &str, body: &Bytes) -> Result<EndpointReply, String> {
         match timeout(TIMEOUT, self.exchange(id, body)).await {
             Ok(answer) => answer.map_err(|failure| with_causes(&*failure)),
             Err(_) => Err(format!("no reply within {TIMEOUT:?}")),
         }
     }
 
-    async fn exchange(&self, id: &str, body: &Bytes) -> Result<Answer, Failure> {
+    async fn exchange(&self, id: &str, body: &Bytes) -> Result<EndpointReply, HttpError> {
         // A receiver holds it against its own clock, whatever the limiter's says.
         let sent_at = Clock::system().now().unix / 1000;
         let mut request = Request::post(&self.url)
@@ -68,7 +68,7 @@ impl Endpoint {
         let (head, reply) = client.send(request).await?.into_parts();
         let _only_the_status_counts =
             timeout(LONGEST_REPLY, Limited::new(reply, LARGEST_REPLY).collect()).await.is_ok();
-        Ok(Answer { status: head.status, retry_after: retry_after(&head.headers) })
+        Ok(EndpointReply { status: head.status, retry_after: retry_after(&head.headers) })
     }
 }
 

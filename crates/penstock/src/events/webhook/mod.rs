@@ -1,6 +1,6 @@
 //! Posts events to `events.url`, on a thread and a runtime of its own.
 
-mod courier;
+mod delivery;
 mod endpoint;
 
 use std::io;
@@ -12,7 +12,7 @@ use futures_channel::oneshot;
 use tokio::runtime::{Builder, Handle};
 use tokio::time::timeout;
 
-use self::courier::Courier;
+use self::delivery::Delivery;
 use self::endpoint::Endpoint;
 use super::backlog::Backlog;
 use super::event::Event;
@@ -23,19 +23,19 @@ const LONGEST_FLUSH: Duration = Duration::from_millis(1500);
 #[derive(Default)]
 pub(super) struct Webhook {
     backlog: Arc<Backlog>,
-    courier: Arc<Courier>,
+    delivery: Arc<Delivery>,
     /// The first event starts it. Dropping the sender ends it.
     runtime: OnceLock<Option<(Handle, oneshot::Sender<()>)>>,
 }
 
 impl Webhook {
     pub(super) fn configure(&self, settings: &EventSettings) -> Result<(), String> {
-        self.courier.endpoint.store(Endpoint::new(settings)?.map(Arc::new));
+        self.delivery.endpoint.store(Endpoint::new(settings)?.map(Arc::new));
         Ok(())
     }
 
     pub(super) fn is_set(&self) -> bool {
-        self.courier.endpoint.load().is_some()
+        self.delivery.endpoint.load().is_some()
     }
 
     pub(super) fn post(&self, event: &Event) {
@@ -45,13 +45,13 @@ impl Webhook {
         let complain = |error: &io::Error| tracing::error!(%error, "can't start posting events");
         let runtime = self.runtime.get_or_init(|| start().inspect_err(complain).ok());
         let (Some((runtime, _)), Ok(body)) = (runtime, serde_json::to_vec(event)) else {
-            self.courier.undelivered.fetch_add(1, Relaxed);
+            self.delivery.undelivered.fetch_add(1, Relaxed);
             return;
         };
-        let (courier, kind, id) = (Arc::clone(&self.courier), event.kind, event.id.clone());
-        courier.untried.send_modify(|untried| *untried += 1);
+        let (delivery, kind, id) = (Arc::clone(&self.delivery), event.kind, event.id.clone());
+        delivery.untried.send_modify(|untried| *untried += 1);
         runtime.spawn(async move {
-            courier.deliver(kind, id, body.into()).await;
+            delivery.deliver(kind, id, body.into()).await;
             drop(room);
         });
     }
@@ -59,7 +59,7 @@ impl Webhook {
     /// Drops `done` once every event has been tried, or after a short while.
     pub(super) fn flush(&self, done: oneshot::Sender<()>) {
         let Some(Some((runtime, _))) = self.runtime.get() else { return };
-        let (mut untried, backlog) = (self.courier.untried.subscribe(), Arc::clone(&self.backlog));
+        let (mut untried, backlog) = (self.delivery.untried.subscribe(), Arc::clone(&self.backlog));
         runtime.spawn(async move {
             let _in_time = timeout(LONGEST_FLUSH, untried.wait_for(|&n| n == 0)).await.is_ok();
             if let events @ 1.. = backlog.len() {
@@ -75,7 +75,7 @@ impl Webhook {
 
     /// How many events were delivered, and how many given up.
     pub(super) fn totals(&self) -> [u64; 2] {
-        [&self.courier.delivered, &self.courier.undelivered].map(|total| total.load(Relaxed))
+        [&self.delivery.delivered, &self.delivery.undelivered].map(|total| total.load(Relaxed))
     }
 }
 

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::line::{Line, VERSION};
+use super::line::{ExportLine, VERSION};
 use crate::controls::Controls;
 use crate::engine::Limiter;
 use crate::operations::operator::{OperationError, Operator};
@@ -20,12 +20,12 @@ pub struct Export {
     at: Millis,
     /// The tiers that are still to come, last first.
     tiers: Vec<CounterSet>,
-    stage: Stage,
+    stage: ExportStage,
     entries: usize,
     counters: usize,
 }
 
-enum Stage {
+enum ExportStage {
     Start,
     Entries { part: usize },
     Counters(Listing),
@@ -44,7 +44,7 @@ impl Operator<'_> {
         let (policy, (controls, at)) = (self.0.policy(), self.snapshot());
         let long = policy.settings.tiers.iter().rev().filter(|tier| tier.is_long());
         let tiers = long.filter_map(|tier| self.0.counters_of(&tier.name)).collect();
-        let (limiter, stage) = (self.0.clone(), Stage::Start);
+        let (limiter, stage) = (self.0.clone(), ExportStage::Start);
         Ok(Export { limiter, policy, controls, at, tiers, stage, entries: 0, counters: 0 })
     }
 }
@@ -58,22 +58,22 @@ impl Export {
     pub async fn next_lines(&mut self) -> Result<Option<Vec<u8>>, OperationError> {
         let mut lines = Vec::new();
         while lines.is_empty() {
-            self.stage = match std::mem::replace(&mut self.stage, Stage::Done) {
-                Stage::Start => {
-                    Line::Start { version: VERSION, at: self.at }.write(&mut lines);
-                    Stage::Entries { part: 0 }
+            self.stage = match std::mem::replace(&mut self.stage, ExportStage::Done) {
+                ExportStage::Start => {
+                    ExportLine::Start { version: VERSION, at: self.at }.write(&mut lines);
+                    ExportStage::Entries { part: 0 }
                 }
-                Stage::Entries { part } => self.write_entries(part, &mut lines),
-                Stage::Counters(listing) => self.write_counters(listing, &mut lines).await?,
-                Stage::Done => return Ok(None),
+                ExportStage::Entries { part } => self.write_entries(part, &mut lines),
+                ExportStage::Counters(listing) => self.write_counters(listing, &mut lines).await?,
+                ExportStage::Done => return Ok(None),
             };
         }
         Ok(Some(lines))
     }
 
-    fn write_entries(&mut self, part: usize, lines: &mut Vec<u8>) -> Stage {
+    fn write_entries(&mut self, part: usize, lines: &mut Vec<u8>) -> ExportStage {
         let Some(controls) = self.controls.parts().nth(part) else {
-            return Stage::Counters(Listing::default());
+            return ExportStage::Counters(Listing::default());
         };
         let settings = &self.policy.settings;
         // An import would make an automatic ban into an operator's.
@@ -81,29 +81,29 @@ impl Export {
         for control in operators.filter_map(|control| control.in_force(self.at)) {
             let control = shown(control, settings);
             for layer in control.beneath.as_deref().into_iter().chain([&control]) {
-                Line::of_control(layer, settings).write(lines);
+                ExportLine::of_control(layer, settings).write(lines);
                 self.entries += 1;
             }
         }
-        Stage::Entries { part: part + 1 }
+        ExportStage::Entries { part: part + 1 }
     }
 
     async fn write_counters(
         &mut self,
         mut listing: Listing,
         lines: &mut Vec<u8>,
-    ) -> Result<Stage, OperationError> {
+    ) -> Result<ExportStage, OperationError> {
         let Some(set) = self.tiers.last() else {
-            Line::End { entries: self.entries, counters: self.counters }.write(lines);
-            return Ok(Stage::Done);
+            ExportLine::End { entries: self.entries, counters: self.counters }.write(lines);
+            return Ok(ExportStage::Done);
         };
         let Some(page) = self.limiter.core().store.list(set, &mut listing).await? else {
             self.tiers.pop();
-            return Ok(Stage::Counters(Listing::default()));
+            return Ok(ExportStage::Counters(Listing::default()));
         };
         self.counters += page.len();
-        page.into_iter().for_each(|state| Line::of_counter(state, &set.tier).write(lines));
-        Ok(Stage::Counters(listing))
+        page.into_iter().for_each(|state| ExportLine::of_counter(state, &set.tier).write(lines));
+        Ok(ExportStage::Counters(listing))
     }
 }
 

@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::checked::{self, Record};
-use super::line::{Line, VERSION};
+use super::line::{ExportLine, VERSION};
+use super::validate::{self, ImportItem};
 use crate::controls::{Change, Control, Controls, Slot};
 use crate::engine::Limiter;
-use crate::operations::change::{MOST_CONTROLS, ensure_space};
+use crate::operations::controls::{MOST_CONTROLS, ensure_space};
 use crate::operations::labels;
 use crate::operations::operator::OperationError::{self, Invalid};
 use crate::operations::operator::Operator;
@@ -114,18 +114,20 @@ impl Import {
         let ImportReport { entries, counters, .. } = self.report;
         match (line, self.frame) {
             (_, Frame::Closed) => return Err("it follows the export's `end` line".into()),
-            (Line::Start { version: VERSION, .. }, Frame::None) if entries + counters == 0 => {
+            (ExportLine::Start { version: VERSION, .. }, Frame::None)
+                if entries + counters == 0 =>
+            {
                 self.frame = Frame::Open;
             }
-            (Line::Start { version: VERSION, .. }, _) => {
+            (ExportLine::Start { version: VERSION, .. }, _) => {
                 return Err("`start` must come first".into());
             }
-            (Line::Start { version, .. }, _) => {
+            (ExportLine::Start { version, .. }, _) => {
                 return Err(format!(
                     "the file has version {version}, and this release reads {VERSION}"
                 ));
             }
-            (Line::End { entries: said, counters: also }, _)
+            (ExportLine::End { entries: said, counters: also }, _)
                 if (said, also) != (entries, counters) =>
             {
                 return Err(format!(
@@ -133,21 +135,21 @@ impl Import {
                      and {counters}; to import a part, leave out the `start` and `end` lines"
                 ));
             }
-            (Line::End { .. }, _) => self.frame = Frame::Closed,
-            (line, _) => self.keep(checked::record(line, &self.policy.settings, self.now)?)?,
+            (ExportLine::End { .. }, _) => self.frame = Frame::Closed,
+            (line, _) => self.keep(validate::record(line, &self.policy.settings, self.now)?)?,
         }
         Ok(())
     }
 
-    fn keep(&mut self, record: Record) -> Result<(), String> {
+    fn keep(&mut self, record: ImportItem) -> Result<(), String> {
         match record {
-            Record::Controls(controls) => {
+            ImportItem::Controls(controls) => {
                 self.report.entries += 1;
                 for control in controls.into_iter().filter(|it| it.holds_at(self.now)) {
                     self.controls.entry(control.slot()).or_default().push(control);
                 }
             }
-            Record::Counter(tier, state) => {
+            ImportItem::Counter(tier, state) => {
                 self.report.counters += 1;
                 if state.spent.is_some() || state.blocked_until > 0 {
                     self.counters.entry(tier).or_default().push(state);

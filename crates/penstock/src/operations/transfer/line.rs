@@ -12,7 +12,7 @@ pub(super) const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase", deny_unknown_fields)]
-pub(super) enum Line {
+pub(super) enum ExportLine {
     Start {
         version: u32,
         at: Millis,
@@ -77,7 +77,7 @@ pub(super) struct Debt {
     pub rate: u32,
 }
 
-impl Line {
+impl ExportLine {
     /// What lies beneath the control has a line of its own.
     pub(super) fn of_control(control: &Control, settings: &Settings) -> Self {
         let entry = EntryLine {
@@ -85,7 +85,7 @@ impl Line {
             label: control.label.clone(),
             since: Some(control.since),
             until: control.until,
-            dormant: crate::operations::change::check(&control.effect, settings).is_err(),
+            dormant: crate::operations::controls::check(&control.effect, settings).is_err(),
             ..EntryLine::default()
         };
         match &control.effect {

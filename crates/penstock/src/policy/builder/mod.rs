@@ -12,9 +12,9 @@ pub use key::Key;
 pub use tier::Tier;
 pub use usage::Usage;
 
-use super::document::{Node, Value};
 use super::host::Application;
-use super::kind::word_for;
+use super::parse::document::{Node, Value};
+use super::parse::kind::word_for;
 use super::read::{self, DIALECTS, ON_ERROR, RESET_FORMS, STACKINGS};
 use super::{Dialect, OnStoreError, Policy, PolicyError, ResetForm, Stacking};
 

@@ -2,10 +2,10 @@
 
 use http::HeaderName;
 
-use crate::policy::catalog::Shape;
-use crate::policy::kind::{Kind, number, parsed};
+use crate::policy::parse::catalog::Shape;
+use crate::policy::parse::kind::{Kind, number, parsed};
+use crate::policy::parse::table::Table;
 use crate::policy::settings::{ClientSettings, ExemptSettings};
-use crate::policy::table::Table;
 use crate::request::{AddressSet, parse_network};
 
 pub(super) fn read(table: &mut Table<'_, '_>) -> ClientSettings {

@@ -2,12 +2,12 @@
 
 use http::Uri;
 
-use crate::policy::catalog::Shape;
-use crate::policy::events::EventSettings;
-use crate::policy::kind::{Kind, millis, number};
+use crate::policy::parse::catalog::Shape;
+use crate::policy::parse::kind::{Kind, millis, number};
+use crate::policy::parse::table::Table;
 use crate::policy::settings::Secret;
-use crate::policy::table::Table;
-use crate::policy::tier::{Algorithm, TierSettings};
+use crate::policy::settings::events::EventSettings;
+use crate::policy::settings::tier::{Algorithm, TierSettings};
 use crate::request::{KeyPart, Source};
 
 const MOST_NOTICES: usize = 8;

@@ -5,10 +5,10 @@ use std::path::{PathBuf, absolute};
 use http::Uri;
 
 use super::file;
-use crate::policy::catalog::Shape;
-use crate::policy::kind::{Kind, choice, secret, text};
+use crate::policy::parse::catalog::Shape;
+use crate::policy::parse::kind::{Kind, choice, secret, text};
+use crate::policy::parse::table::Table;
 use crate::policy::settings::{JwtKey, JwtSettings, Secret};
-use crate::policy::table::Table;
 use crate::request::{KeyPart, Source};
 use crate::text_file::read_text;
 

@@ -18,16 +18,16 @@ pub(super) use response::{DIALECTS, RESET_FORMS};
 pub(super) use store::ON_ERROR;
 pub(super) use tier::ON_MISSING_KEY;
 
-use super::catalog::{KnownKey, Shape, survey};
 use super::diagnostic::{PolicyError, Warning};
-use super::document::{Node, Value};
-use super::env::Environment;
 use super::host::{Application, HostTables};
-use super::kind::{Kind, choice, flag, name, parsed};
-use super::report::Diagnostics;
+use super::parse::catalog::{CatalogEntry, Shape, check_keys};
+use super::parse::document::{Node, Value};
+use super::parse::env::Environment;
+use super::parse::kind::{Kind, choice, flag, name, parsed};
+use super::parse::report::Diagnostics;
+use super::parse::table::{ReadContext, Table};
+use super::settings::tier::TierSettings;
 use super::settings::{MetricsSettings, RoutingSettings, Settings, Stacking};
-use super::table::{Reading, Table};
-use super::tier::TierSettings;
 use super::warnings::{self, Mistake};
 
 const MAX_TIERS: usize = 1_000;
@@ -37,7 +37,7 @@ pub(super) const STACKINGS: &[(&str, Stacking)] =
     &[("all-or-nothing", Stacking::AllOrNothing), ("in-order", Stacking::InOrder)];
 
 /// The keys that the readers ask for when shown one blank tier and one blank usage.
-pub(super) fn catalog<H: HostTables>() -> Vec<KnownKey> {
+pub(super) fn catalog<H: HostTables>() -> Vec<CatalogEntry> {
     let (mut document, mut reading) = (Node::default(), in_code("catalog"));
     document.extend("tier", Value::List(vec![Node::default()]));
     document.set("usage.any", Node::default());
@@ -48,8 +48,8 @@ pub(super) fn catalog<H: HostTables>() -> Vec<KnownKey> {
 }
 
 /// For a document that has no file behind it.
-pub(super) fn in_code(name: &str) -> Reading<'_> {
-    Reading {
+pub(super) fn in_code(name: &str) -> ReadContext<'_> {
+    ReadContext {
         environment: Environment::default(),
         folder: Path::new(""),
         report: Diagnostics::new(name, ""),
@@ -58,9 +58,9 @@ pub(super) fn in_code(name: &str) -> Reading<'_> {
 
 pub(super) fn document<H: HostTables>(
     document: &Node,
-    mut reading: Reading<'_>,
+    mut reading: ReadContext<'_>,
 ) -> Result<(Settings, Vec<Warning>, H), PolicyError> {
-    survey(document, &catalog::<H>(), &mut reading.report);
+    check_keys(document, &catalog::<H>(), &mut reading.report);
     let mut root = Table::new(&mut reading, document, String::new());
     let (settings, silenced) = settings(&mut root);
     let host = H::read(&mut root, &settings);
@@ -81,10 +81,10 @@ pub(super) fn lone_tier(
     environment: Environment,
     settings: &Settings,
 ) -> Result<TierSettings, PolicyError> {
-    let mut reading = Reading { environment, ..in_code("the tier") };
+    let mut reading = ReadContext { environment, ..in_code("the tier") };
     let of_policy = catalog::<Application>().into_iter().find(|key| key.name == "tier");
-    if let Some(KnownKey { shape: Shape::Tables(keys), .. }) = of_policy {
-        survey(node, &keys, &mut reading.report);
+    if let Some(CatalogEntry { shape: Shape::Tables(keys), .. }) = of_policy {
+        check_keys(node, &keys, &mut reading.report);
     }
     let tier = tier::read(&mut Table::new(&mut reading, node, String::new()), settings);
     reading.report.verdict().map(|()| tier)

@@ -2,10 +2,10 @@
 
 use http::{HeaderValue, Uri};
 
-use crate::policy::catalog::{Shape, nearest};
-use crate::policy::kind::{Kind, choice, text, word_for};
+use crate::policy::parse::catalog::{Shape, nearest};
+use crate::policy::parse::kind::{Kind, choice, text, word_for};
+use crate::policy::parse::table::Table;
 use crate::policy::settings::{Dialect, ResetForm, ResponseSettings};
-use crate::policy::table::Table;
 
 pub(in crate::policy) const DIALECTS: &[(&str, Dialect)] = &[
     ("x-ratelimit", Dialect::XRateLimit),

@@ -2,11 +2,11 @@
 
 use super::response::refusal_body;
 use super::{ON_ERROR, events, tier_limits, tier_refusing, usage};
-use crate::policy::catalog::Shape;
-use crate::policy::kind::{Kind, choice, flag, limit, millis, name, parsed, text};
+use crate::policy::parse::catalog::Shape;
+use crate::policy::parse::kind::{Kind, choice, flag, limit, millis, name, parsed, text};
+use crate::policy::parse::table::Table;
 use crate::policy::settings::Settings;
-use crate::policy::table::Table;
-use crate::policy::tier::{Algorithm, Count, Limit, OnMissingKey, TierSettings, Window};
+use crate::policy::settings::tier::{Algorithm, Count, Limit, OnMissingKey, TierSettings, Window};
 use crate::request::{Condition, KeyPart, KeySpec, Source, parse_network};
 
 pub(in crate::policy) const ON_MISSING_KEY: &[(&str, OnMissingKey)] =

@@ -2,10 +2,10 @@
 
 use http::StatusCode;
 
-use crate::policy::catalog::Shape;
-use crate::policy::kind::{Kind, millis, number};
-use crate::policy::table::Table;
-use crate::policy::tier::{MOST_WAITING, TierSettings};
+use crate::policy::parse::catalog::Shape;
+use crate::policy::parse::kind::{Kind, millis, number};
+use crate::policy::parse::table::Table;
+use crate::policy::settings::tier::{MOST_WAITING, TierSettings};
 use crate::time::Millis;
 
 const STATUSES: &[u64] = &[429, 402, 403, 503];

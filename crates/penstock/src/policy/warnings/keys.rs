@@ -1,9 +1,9 @@
 //! Keys and plans that give a client more say than was meant.
 
 use super::routes::{applies_on, applies_wherever, may_select};
-use super::{Found, Mistake};
+use super::{FoundMistake, Mistake};
 use crate::policy::settings::Settings;
-use crate::policy::tier::{Algorithm, Limit, OnMissingKey, TierSettings};
+use crate::policy::settings::tier::{Algorithm, Limit, OnMissingKey, TierSettings};
 use crate::request::{KeyPart, Source};
 
 /// Whether a client can send any value it likes, and still reach the same resource.
@@ -60,7 +60,7 @@ pub(super) fn displaces_its_guard(tier: &TierSettings, settings: &Settings) -> O
     ))
 }
 
-pub(super) fn mintable(tier: &TierSettings, settings: &Settings) -> Option<Found> {
+pub(super) fn mintable(tier: &TierSettings, settings: &Settings) -> Option<FoundMistake> {
     let part = &tier.key.parts().iter().find(|part| is_unverified(part))?.source;
     let guards = |other: &TierSettings| limits_addresses(other) && applies_wherever(other, tier);
     let message = format!(
@@ -71,7 +71,7 @@ pub(super) fn mintable(tier: &TierSettings, settings: &Settings) -> Option<Found
     is_exposed.then_some((Mistake::MintableKey, "key", message))
 }
 
-pub(super) fn chosen_plan(tier: &TierSettings) -> Option<Found> {
+pub(super) fn chosen_plan(tier: &TierSettings) -> Option<FoundMistake> {
     let is_chosen =
         |part: &&KeyPart| is_unverified(part) || matches!(part.source, Source::Param(_));
     let part = &tier.plan_from.as_ref().filter(is_chosen)?.source;
@@ -82,7 +82,7 @@ pub(super) fn chosen_plan(tier: &TierSettings) -> Option<Found> {
     Some((Mistake::ClientChosenPlan, "plan_from", message))
 }
 
-pub(super) fn lockout(tier: &TierSettings) -> Option<Found> {
+pub(super) fn lockout(tier: &TierSettings) -> Option<FoundMistake> {
     // Naming an account takes no proof. A token, an API key or a session cookie is its own proof.
     let names_account = |part: &&KeyPart| {
         matches!(part.source, Source::Basic | Source::Body(_) | Source::Query(_) | Source::Param(_))
@@ -101,7 +101,7 @@ pub(super) fn lockout(tier: &TierSettings) -> Option<Found> {
     ))
 }
 
-pub(super) fn missing_param(tier: &TierSettings) -> Option<Found> {
+pub(super) fn missing_param(tier: &TierSettings) -> Option<FoundMistake> {
     tier.key.parts().iter().find_map(|part| {
         let Source::Param(name) = &part.source else { return None };
         let route = tier.routes.iter().find(|route| route.param_names().all(|own| own != name))?;
@@ -113,7 +113,7 @@ pub(super) fn missing_param(tier: &TierSettings) -> Option<Found> {
     })
 }
 
-pub(super) fn unused(tier: &TierSettings) -> Option<Found> {
+pub(super) fn unused(tier: &TierSettings) -> Option<FoundMistake> {
     let (key, message) = if tier.plan_from.is_some() && tier.plans.is_empty() {
         ("plan_from", "the tier has no plans to choose from; add `plans`, or remove it")
     } else if tier.on_missing_key != OnMissingKey::Ip && tier.key.parts().iter().all(is_inherent) {

@@ -7,11 +7,11 @@ mod tables;
 
 pub(super) use self::tables::check as in_tables;
 pub use self::tables::{every_address, weak_secret};
-use super::document::Node;
-use super::kind::{Kind, choice, word_for};
-use super::report::Finding;
+use super::parse::document::Node;
+use super::parse::kind::{Kind, choice, word_for};
+use super::parse::report::Diagnostic;
 use super::settings::Settings;
-use super::tier::TierSettings;
+use super::settings::tier::TierSettings;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mistake {
@@ -61,14 +61,14 @@ pub(super) fn code() -> Kind<Option<Mistake>> {
 }
 
 /// A mistake, the key that it is about, and the problem with its fix after `; `.
-pub type Found = (Mistake, &'static str, String);
+pub type FoundMistake = (Mistake, &'static str, String);
 
 /// The mistakes that leave a policy with no limit where it seems to have one.
 pub(super) fn errors<'a>(
     settings: &'a Settings,
     document: &'a Node,
     silenced: &'a [Mistake],
-) -> impl Iterator<Item = Finding> + 'a {
+) -> impl Iterator<Item = Diagnostic> + 'a {
     let heard = tiers(settings, document).filter(|_| !silenced.contains(&Mistake::MintableKey));
     heard.filter_map(|(tier, node)| {
         Some(in_tier(tier, node, "key", keys::displaces_its_guard(tier, settings)?))
@@ -83,19 +83,19 @@ fn tiers<'a>(
     settings.tiers.iter().zip(nodes)
 }
 
-fn in_tier(tier: &TierSettings, node: &Node, key: &str, message: String) -> Finding {
-    Finding::new(node.place_of(key), format!("tier `{}`, {key}", tier.name), message)
+fn in_tier(tier: &TierSettings, node: &Node, key: &str, message: String) -> Diagnostic {
+    Diagnostic::new(node.place_of(key), format!("tier `{}`, {key}", tier.name), message)
 }
 
 /// Lazy, since a report shows only the first few.
 pub(super) fn find<'a>(
     settings: &'a Settings,
-    in_tables: Vec<Found>,
+    in_tables: Vec<FoundMistake>,
     document: &'a Node,
     silenced: &'a [Mistake],
-) -> impl Iterator<Item = (&'static str, Finding)> + 'a {
+) -> impl Iterator<Item = (&'static str, Diagnostic)> + 'a {
     let in_tables = in_tables.into_iter().map(|(mistake, key, message)| {
-        (mistake, Finding::new(document.place_of(key), key, message))
+        (mistake, Diagnostic::new(document.place_of(key), key, message))
     });
     let plan_names = plans::PlanNames::of(&settings.tiers);
     let in_tiers = tiers(settings, document).flat_map(move |(tier, node)| {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Found, Mistake};
-use crate::policy::tier::TierSettings;
+use super::{FoundMistake, Mistake};
+use crate::policy::settings::tier::TierSettings;
 
 /// Each is compared with every other.
 const MOST_COMPARED: usize = 1_000;
@@ -24,7 +24,7 @@ impl<'a> PlanNames<'a> {
         Self(names)
     }
 
-    pub(super) fn misspelled(&self, tier: &TierSettings) -> Option<Found> {
+    pub(super) fn misspelled(&self, tier: &TierSettings) -> Option<FoundMistake> {
         let is_lone = |plan: &&String| self.0.get(plan.as_str()).is_some_and(|(n, _)| *n == 1);
         tier.plans.keys().filter(is_lone).find_map(|plan| {
             let mut lacked = self.0.iter().filter(|(name, _)| !tier.plans.contains_key(**name));

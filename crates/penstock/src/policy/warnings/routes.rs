@@ -1,8 +1,8 @@
 //! Routes and costs that don't select or charge what they seem to.
 
-use super::{Found, Mistake};
+use super::{FoundMistake, Mistake};
 use crate::policy::settings::Settings;
-use crate::policy::tier::{Count, Limit, OnMissingKey, TierSettings};
+use crate::policy::settings::tier::{Count, Limit, OnMissingKey, TierSettings};
 use crate::request::route::RoutePattern;
 
 fn any_covers(patterns: &[RoutePattern], route: &RoutePattern) -> bool {
@@ -39,7 +39,7 @@ pub(super) fn applies_on(
         && wide.except.iter().all(is_harmless)
 }
 
-pub(super) fn unreachable(tier: &TierSettings, settings: &Settings) -> Option<Found> {
+pub(super) fn unreachable(tier: &TierSettings, settings: &Settings) -> Option<FoundMistake> {
     let everything: RoutePattern = "/*".parse().ok()?;
     let routes = if tier.routes.is_empty() { &[everything][..] } else { &tier.routes };
     let always_displaces = |other: &&TierSettings| {
@@ -64,7 +64,7 @@ pub(super) fn unreachable(tier: &TierSettings, settings: &Settings) -> Option<Fo
     })
 }
 
-pub(super) fn idle_pattern(tier: &TierSettings) -> Option<Found> {
+pub(super) fn idle_pattern(tier: &TierSettings) -> Option<FoundMistake> {
     let costs = tier.costs.iter().map(|(pattern, _)| ("costs", pattern));
     let mut patterns = costs.chain(tier.except.iter().map(|pattern| ("except", pattern)));
     let (key, pattern) = patterns.find(|(_, pattern)| !may_select(tier, pattern))?;
@@ -74,7 +74,10 @@ pub(super) fn idle_pattern(tier: &TierSettings) -> Option<Found> {
 }
 
 /// The author likely expects a route's own tier to replace the general one, but tiers stack.
-pub(super) fn looser_than_general(tier: &TierSettings, settings: &Settings) -> Option<Found> {
+pub(super) fn looser_than_general(
+    tier: &TierSettings,
+    settings: &Settings,
+) -> Option<FoundMistake> {
     let is_plain = |tier: &TierSettings| {
         (tier.costs.is_empty() && tier.plans.is_empty() && tier.burst.is_none())
             && (tier.key_overrides.is_empty() && tier.address_overrides.is_empty())
@@ -95,7 +98,7 @@ pub(super) fn looser_than_general(tier: &TierSettings, settings: &Settings) -> O
     Some((Mistake::LooserThanGeneral, "limit", message))
 }
 
-pub(super) fn unaffordable(tier: &TierSettings) -> Option<Found> {
+pub(super) fn unaffordable(tier: &TierSettings) -> Option<FoundMistake> {
     let (route, cost) = tier.costs.iter().max_by_key(|(_, cost)| cost)?;
     let is_short =
         |limit: Limit| limit.units().is_some_and(|n| (1..*cost).contains(&tier.capacity(n)));

@@ -2,14 +2,14 @@
 
 use http::Uri;
 
-use super::{Found, Mistake};
+use super::{FoundMistake, Mistake};
 use crate::policy::settings::{ClientSettings, Dialect, JwtKey, JwtSettings, Secret, Settings};
 use crate::request::{AddressSet, parse_address};
 
 /// RFC 7518 asks for an HMAC key as long as its hash.
 const LEAST_JWT_SECRET: usize = 32;
 
-pub fn check(settings: &Settings, serves_gateways: bool) -> Vec<Found> {
+pub fn check(settings: &Settings, serves_gateways: bool) -> Vec<FoundMistake> {
     let mut found = Vec::new();
     if settings.tiers.is_empty() {
         let message = "the policy has no tiers, so it limits nothing; add a [[tier]]";
@@ -27,7 +27,7 @@ pub fn check(settings: &Settings, serves_gateways: bool) -> Vec<Found> {
 }
 
 /// Where there are no tiers, an application defines them all.
-fn unspent(settings: &Settings) -> impl Iterator<Item = Found> {
+fn unspent(settings: &Settings) -> impl Iterator<Item = FoundMistake> {
     let is_spent = |name: &str| {
         settings.tiers.iter().filter_map(|tier| tier.spends.as_ref()).any(|it| it.name == name)
     };
@@ -38,20 +38,20 @@ fn unspent(settings: &Settings) -> impl Iterator<Item = Found> {
     })
 }
 
-pub fn weak_secret(key: &'static str, secret: &Secret, least: usize) -> Option<Found> {
+pub fn weak_secret(key: &'static str, secret: &Secret, least: usize) -> Option<FoundMistake> {
     let fix = "use what `openssl rand -hex 32` prints";
     let message = format!("it is under {least} bytes, so it may be guessed; {fix}");
     (secret.0.len() < least).then_some((Mistake::WeakSecret, key, message))
 }
 
-pub fn every_address(key: &'static str, set: &AddressSet, harm: &str) -> Option<Found> {
+pub fn every_address(key: &'static str, set: &AddressSet, harm: &str) -> Option<FoundMistake> {
     let fix = "list only your own networks";
     let message = format!("it holds every address, so any client can {harm}; {fix}");
     let is_all = set.networks().iter().any(|network| network.prefix_len() == 0);
     is_all.then_some((Mistake::EveryAddress, key, message))
 }
 
-fn jwt(jwt: &JwtSettings) -> Vec<Found> {
+fn jwt(jwt: &JwtSettings) -> Vec<FoundMistake> {
     let mut found = Vec::new();
     match &jwt.key {
         JwtKey::Secret(secret) => found.extend(weak_secret("jwt.secret", secret, LEAST_JWT_SECRET)),
@@ -70,7 +70,7 @@ fn jwt(jwt: &JwtSettings) -> Vec<Found> {
     found
 }
 
-fn unused(settings: &Settings, serves_gateways: bool) -> impl Iterator<Item = Found> {
+fn unused(settings: &Settings, serves_gateways: bool) -> impl Iterator<Item = FoundMistake> {
     let Settings { clients, response, .. } = settings;
     let trusts_nobody = clients.trusted_proxies.is_empty() && clients.trusted_hops == 0;
     let has_reset = |dialect: &Dialect| matches!(dialect, Dialect::XRateLimit | Dialect::Draft6);
@@ -103,7 +103,7 @@ pub(super) fn body_not_json(
     key: &'static str,
     body: Option<&str>,
     settings: &Settings,
-) -> Option<Found> {
+) -> Option<FoundMistake> {
     let content_type: mime::Mime =
         settings.response.content_type_of(body?).to_str().ok()?.parse().ok()?;
     let says_json =

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::claims::Claims;
+use super::claims::TokenClaims;
 
 const SHARDS: usize = 16;
 /// The whole cache, by [`CachedToken::weight`]: some 20,000 tokens of a usual size.
@@ -37,12 +37,12 @@ struct CacheShard {
 }
 
 struct CachedToken {
-    claims: Arc<Claims>,
+    claims: Arc<TokenClaims>,
     weight: usize,
 }
 
 impl TokenCache {
-    pub(super) fn get(&self, token: Fingerprint) -> Option<Arc<Claims>> {
+    pub(super) fn get(&self, token: Fingerprint) -> Option<Arc<TokenClaims>> {
         let mut shard = self.shard(token).lock();
         if let Some(entry) = shard.young.get(&token) {
             return Some(entry.claims.clone());
@@ -53,7 +53,7 @@ impl TokenCache {
         Some(claims)
     }
 
-    pub(super) fn insert(&self, token: Fingerprint, claims: Arc<Claims>, token_length: usize) {
+    pub(super) fn insert(&self, token: Fingerprint, claims: Arc<TokenClaims>, token_length: usize) {
         let entry = CachedToken { claims, weight: token_length + ENTRY_OVERHEAD };
         self.shard(token).lock().insert(token, entry);
     }

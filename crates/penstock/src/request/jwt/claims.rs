@@ -12,12 +12,12 @@ use crate::time::Millis;
 const NOT_BEFORE_LEEWAY: Millis = 5_000;
 
 /// A token's payload.
-pub struct Claims {
+pub struct TokenClaims {
     payload: Value,
     lifetime: Range<Millis>,
 }
 
-impl Claims {
+impl TokenClaims {
     /// Decodes a token's payload, without looking at its signature.
     pub(crate) fn read(token: &str) -> Option<Self> {
         let payload = Value::Object(jsonwebtoken::dangerous::insecure_decode_claims(token).ok()?);
@@ -70,8 +70,11 @@ fn child<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
 }
 
 /// Claims are often personal data, so they stay out of logs.
-impl fmt::Debug for Claims {
+impl fmt::Debug for TokenClaims {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Claims").field("lifetime", &self.lifetime).finish_non_exhaustive()
+        formatter
+            .debug_struct("TokenClaims")
+            .field("lifetime", &self.lifetime)
+            .finish_non_exhaustive()
     }
 }

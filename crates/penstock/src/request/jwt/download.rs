@@ -7,7 +7,7 @@ use http::header::ACCEPT;
 use http::{Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 
-use crate::http_client::{Failure, HttpClient, with_causes};
+use crate::http_client::{HttpClient, HttpError, with_causes};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const LARGEST_REPLY: usize = 1 << 20;
@@ -19,7 +19,7 @@ pub(super) async fn download(url: &Uri) -> Result<Bytes, String> {
     }
 }
 
-async fn get(url: &Uri) -> Result<Bytes, Failure> {
+async fn get(url: &Uri) -> Result<Bytes, HttpError> {
     let request = Request::get(url)
         .header(ACCEPT, "application/jwk-set+json, application/json")
         .body(Full::default())?;

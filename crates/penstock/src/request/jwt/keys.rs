@@ -16,12 +16,12 @@ const SHORTEST_RSA_KEY: usize = 268;
 /// Keys, and the tokens that they were found to have signed: a rotation drops both together.
 #[derive(Default)]
 pub(super) struct KeySet {
-    keys: Vec<Key>,
+    keys: Vec<VerifyingKey>,
     pub(super) verified: TokenCache,
 }
 
 #[derive(Clone)]
-struct Key {
+struct VerifyingKey {
     id: Option<String>,
     algorithms: Vec<Algorithm>,
     material: DecodingKey,
@@ -38,7 +38,7 @@ pub(super) fn parse_algorithms(names: &[String]) -> Result<Vec<Algorithm>, Strin
 }
 
 impl KeySet {
-    fn new(keys: Vec<Key>) -> Self {
+    fn new(keys: Vec<VerifyingKey>) -> Self {
         Self { keys, verified: TokenCache::default() }
     }
 
@@ -47,7 +47,7 @@ impl KeySet {
         if secret.contains(PEM_START) {
             return Err("jwt.secret holds a PEM key; set jwt.public_key instead".to_owned());
         }
-        let key = DecodingKey::from_secret(secret.as_bytes()).ok().and_then(Key::new);
+        let key = DecodingKey::from_secret(secret.as_bytes()).ok().and_then(VerifyingKey::new);
         Ok(Self::new(vec![key.ok_or("jwt.secret is empty")?]))
     }
 
@@ -61,8 +61,9 @@ impl KeySet {
         // Environment variables often hold a key on one line, with `\n` written out.
         let text = text.replace("\\n", "\n");
         let blocks = text.split(PEM_START).skip(1).map(|block| format!("{PEM_START}{block}"));
-        let keys =
-            blocks.map(|block| Key::from_pem(block.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+        let keys = blocks
+            .map(|block| VerifyingKey::from_pem(block.as_bytes()))
+            .collect::<Result<Vec<_>, _>>()?;
         match keys.len() {
             0 => Err("jwt.public_key has no `-----BEGIN PUBLIC KEY-----` line".to_owned()),
             1..=MOST_KEYS_TRIED => Ok(Self::new(keys)),
@@ -82,7 +83,7 @@ impl KeySet {
 
     /// Leaves out the keys it can't use, as RFC 7517 asks.
     pub(super) fn from_jwks(entries: &[Value]) -> Self {
-        Self::new(entries.iter().filter_map(Key::from_jwk).collect())
+        Self::new(entries.iter().filter_map(VerifyingKey::from_jwk).collect())
     }
 
     /// Fails where a pinned algorithm has no key, since its tokens would silently never verify.
@@ -105,7 +106,7 @@ impl KeySet {
 
     /// With no algorithm pinned, every key counts.
     pub(super) fn count_for(&self, pinned: &[Algorithm]) -> usize {
-        let fits = |key: &&Key| key.algorithms.iter().any(|it| pinned.contains(it));
+        let fits = |key: &&VerifyingKey| key.algorithms.iter().any(|it| pinned.contains(it));
         if pinned.is_empty() { self.len() } else { self.keys.iter().filter(fits).count() }
     }
 
@@ -122,7 +123,7 @@ impl KeySet {
     }
 }
 
-impl Key {
+impl VerifyingKey {
     /// `None` for a curve that we can't verify.
     fn new(material: DecodingKey) -> Option<Self> {
         // An elliptic key is one byte and two coordinates, so its length tells the curve.

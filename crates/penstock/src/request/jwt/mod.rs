@@ -19,12 +19,12 @@ use jsonwebtoken::Algorithm;
 use jsonwebtoken::crypto::{CryptoProvider, aws_lc};
 
 use self::cache::Fingerprint;
-pub use self::claims::Claims;
+pub use self::claims::TokenClaims;
 use self::jwks::Jwks;
 use self::key_file::KeyFile;
 use self::keys::KeySet;
 use self::live_keys::LiveKeys;
-use super::part::KeyPart;
+use super::key::part::KeyPart;
 use super::settings::{JwtKey, JwtSettings};
 use crate::time::{Clock, Millis};
 
@@ -36,7 +36,7 @@ const PATIENCE: Millis = 30_000;
 /// What a token turned out to be.
 #[derive(Debug)]
 pub enum Verification {
-    Valid(Arc<Claims>),
+    Valid(Arc<TokenClaims>),
     Invalid,
     /// No known key signed it, but a newer one might have: see [`Verifier::fetch_keys`].
     NeedsKeys,
@@ -165,7 +165,7 @@ impl Verifier {
         if !pinned || header.crit.is_some() {
             return Verification::Invalid;
         }
-        let claims = Claims::read(token)
+        let claims = TokenClaims::read(token)
             .filter(|claims| claims.names_one_of("iss", &self.issuers))
             .filter(|claims| claims.names_one_of("aud", &self.audiences));
         match claims {
@@ -190,7 +190,7 @@ pub async fn count_usable_keys(settings: &JwtSettings) -> Result<usize, String> 
     }
 }
 
-fn in_force(claims: Arc<Claims>, unix: Millis) -> Verification {
+fn in_force(claims: Arc<TokenClaims>, unix: Millis) -> Verification {
     if claims.hold_at(unix) { Verification::Valid(claims) } else { Verification::Invalid }
 }
 

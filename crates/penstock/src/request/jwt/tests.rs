@@ -10,7 +10,7 @@ use testkit::{Reply, Upstream};
 
 use super::cache::{BUDGET, Fingerprint, TokenCache};
 use super::jwks::{COOLDOWN, MAX_AGE};
-use super::{Claims, PATIENCE, Verification, Verifier};
+use super::{PATIENCE, TokenClaims, Verification, Verifier};
 use crate::request::{JwtKey, JwtSettings};
 use crate::secret::Secret;
 use crate::time::Clock;
@@ -43,7 +43,7 @@ fn signed(claims: &Value) -> String {
     jsonwebtoken::encode(&Header::default(), claims, &key).unwrap()
 }
 
-fn claims(verifier: &Verifier, token: &str) -> Option<Arc<Claims>> {
+fn claims(verifier: &Verifier, token: &str) -> Option<Arc<TokenClaims>> {
     match verifier.verify(token) {
         Verification::Valid(claims) => Some(claims),
         _ => None,
@@ -82,7 +82,7 @@ fn a_repeated_token_is_not_verified_again() {
 fn the_cache_is_bounded_and_keeps_what_is_used() {
     const LENGTH: usize = 15 * 1024;
     let (cache, busy) = (TokenCache::default(), Fingerprint::of("busy"));
-    let shared = Arc::new(Claims::read(&signed(&json!({}))).unwrap());
+    let shared = Arc::new(TokenClaims::read(&signed(&json!({}))).unwrap());
     cache.insert(busy, shared.clone(), LENGTH);
     for token in 0..10_000 {
         cache.insert(Fingerprint::of(&token.to_string()), shared.clone(), LENGTH);
@@ -101,7 +101,7 @@ fn claims_may_be_nested_numeric_or_named_by_a_url() {
         "https://example.com/app": { "team.id": 7 },
         "empty": "",
     });
-    let claims = Claims::read(&signed(&payload)).unwrap();
+    let claims = TokenClaims::read(&signed(&payload)).unwrap();
     for (name, value) in [
         ("sub", "42"),
         ("org.id", "acme"),
@@ -177,7 +177,7 @@ impl Issuer {
     }
 
     /// Verifies as the limiter does.
-    async fn claims(&self, signer: &Signer) -> Option<Arc<Claims>> {
+    async fn claims(&self, signer: &Signer) -> Option<Arc<TokenClaims>> {
         if matches!(self.verifier.verify(&signer.token()), Verification::NeedsKeys) {
             self.verifier.fetch_keys().await;
         }

@@ -15,7 +15,7 @@ use crate::time::{HOUR, MINUTE, Millis};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/history.lua")));
 
-pub(super) type Fields = Vec<(String, String)>;
+pub(super) type HashFields = Vec<(String, String)>;
 
 fn name(hour: Millis) -> String {
     format!("history:{}", hour / HOUR)
@@ -37,12 +37,12 @@ pub(super) async fn add(link: &ControlLink, batch: &HistoryBatch) -> Result<(), 
     link.exchange(Duration::ZERO, |mut it| async move { script.invoke_async(&mut it).await }).await
 }
 
-pub(super) async fn read(link: &ControlLink, hour: Millis) -> Result<Fields, StoreError> {
+pub(super) async fn read(link: &ControlLink, hour: Millis) -> Result<HashFields, StoreError> {
     link.query(&link.on("HGETALL", &name(hour))).await
 }
 
 /// Call it off the store's thread, where requests would wait for it.
-pub(super) fn decode_hour(fields: Fields, writer: u64) -> StoredHour {
+pub(super) fn decode_hour(fields: HashFields, writer: u64) -> StoredHour {
     let (mut hour, own) = (StoredHour::default(), writer_field(writer));
     for (field, value) in fields {
         if field == own {

@@ -21,7 +21,7 @@ pub(crate) type Announcement = Box<dyn FnOnce(&Control) + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct NewBans {
-    state: RwLock<State>,
+    state: RwLock<BanQueue>,
     /// These two mirror the state, for those who need no more than this.
     has_any: AtomicBool,
     waiting: AtomicUsize,
@@ -30,7 +30,7 @@ pub(crate) struct NewBans {
 }
 
 #[derive(Default)]
-struct State {
+struct BanQueue {
     bans: HashMap<Subject, (Arc<Control>, Option<Announcement>)>,
     /// Not yet in the snapshot, oldest first.
     waiting: VecDeque<Arc<Control>>,
@@ -40,13 +40,13 @@ struct State {
 
 /// The oldest bans that wait. They do so until it is [finished](NewBans::finish), and there is only
 /// one at a time.
-pub(crate) struct Batch {
+pub(crate) struct BanBatch {
     pub bans: Vec<Arc<Control>>,
     /// With those that have ended or were lifted.
     length: usize,
 }
 
-impl State {
+impl BanQueue {
     fn has(&self, ban: &Arc<Control>) -> bool {
         self.bans.get(&ban.subject).is_some_and(|(own, _)| Arc::ptr_eq(own, ban))
     }
@@ -128,7 +128,7 @@ impl NewBans {
     }
 
     /// `None` where no ban waits.
-    pub(crate) fn batch(&self, most: usize) -> Option<Batch> {
+    pub(crate) fn batch(&self, most: usize) -> Option<BanBatch> {
         let mut state = self.has_any().then(|| self.state.write())?;
         for ban in std::mem::take(&mut state.stored) {
             if state.has(&ban) {
@@ -136,17 +136,17 @@ impl NewBans {
             }
         }
         if state.waiting.is_empty() {
-            *state = State::default();
+            *state = BanQueue::default();
             self.mirror(&state);
             return None;
         }
         let length = state.waiting.len().min(most);
         let bans = state.waiting.range(..length).filter(|ban| state.has(ban)).cloned().collect();
-        Some(Batch { bans, length })
+        Some(BanBatch { bans, length })
     }
 
     /// Call it once the snapshot has what came of the batch. Returns whether more wait.
-    pub(crate) fn finish(&self, batch: Batch) -> bool {
+    pub(crate) fn finish(&self, batch: BanBatch) -> bool {
         let mut state = self.state.write();
         state.waiting.drain(..batch.length);
         state.stored.extend(batch.bans);
@@ -162,7 +162,7 @@ impl NewBans {
         }
     }
 
-    fn mirror(&self, state: &State) {
+    fn mirror(&self, state: &BanQueue) {
         self.has_any.store(!state.waiting.is_empty() || !state.stored.is_empty(), Relaxed);
         self.waiting.store(state.waiting.len(), Relaxed);
     }

@@ -59,7 +59,7 @@ impl OpenError {
 pub(super) struct DatabaseFile {
     path: PathBuf,
     /// Of the file that this process has loaded or made.
-    identity: Option<Identity>,
+    identity: Option<FileIdentity>,
     database: Option<Database>,
 }
 
@@ -190,14 +190,14 @@ fn open_when_free(path: &Path) -> Result<Database, DatabaseError> {
 }
 
 /// Tells a file from one that has taken its place.
-type Identity = u64;
+type FileIdentity = u64;
 
 #[cfg(unix)]
-fn identity(file: &Metadata) -> Identity {
+fn identity(file: &Metadata) -> FileIdentity {
     std::os::unix::fs::MetadataExt::ino(file)
 }
 
 #[cfg(not(unix))]
-fn identity(_: &Metadata) -> Identity {
+fn identity(_: &Metadata) -> FileIdentity {
     0
 }

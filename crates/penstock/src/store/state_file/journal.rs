@@ -11,15 +11,15 @@ use crate::store::memory::SHARDS;
 /// A rewrite adds about this many to each write, so that none takes long.
 const REWRITTEN_AT_ONCE: usize = 250_000;
 /// Outdated records that aren't worth a rewrite.
-const SLACK: Tally = Tally { records: 4096, bytes: 1 << 20 };
+const SLACK: JournalSize = JournalSize { records: 4096, bytes: 1 << 20 };
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct JournalSize {
     pub records: usize,
     pub bytes: usize,
 }
 
-impl AddAssign for Tally {
+impl AddAssign for JournalSize {
     fn add_assign(&mut self, other: Self) {
         self.records += other.records;
         self.bytes += other.bytes;
@@ -30,7 +30,7 @@ impl AddAssign for Tally {
 pub(super) struct Journal {
     pub next_batch: u64,
     /// What has been appended since the last rewrite began.
-    pub tally: Tally,
+    pub tally: JournalSize,
     bytes_after_rewrite: usize,
     rewrite: Option<Rewrite>,
 }
@@ -42,7 +42,7 @@ struct Rewrite {
 
 impl Journal {
     /// For a file that was found to hold `live` counters.
-    pub(super) fn resume(next_batch: u64, tally: Tally, live: usize) -> Self {
+    pub(super) fn resume(next_batch: u64, tally: JournalSize, live: usize) -> Self {
         let bytes_after_rewrite = tally.bytes / tally.records.max(1) * live;
         Self { next_batch, tally, bytes_after_rewrite, rewrite: None }
     }
@@ -54,7 +54,7 @@ impl Journal {
             || self.tally.bytes > 3 * self.bytes_after_rewrite + SLACK.bytes;
         if is_whole || (is_due && self.rewrite.is_none()) {
             self.rewrite = Some(Rewrite { first_batch: self.next_batch, next_shard: 0 });
-            self.tally = Tally::default();
+            self.tally = JournalSize::default();
         }
         let Some(Rewrite { next_shard, .. }) = &mut self.rewrite else { return 0..0 };
         let shards = if is_whole { SHARDS } else { SHARDS * REWRITTEN_AT_ONCE / live.max(1) };
@@ -64,7 +64,7 @@ impl Journal {
     }
 
     /// Counts that write in. Where it ends a rewrite, returns the oldest batch that is still needed.
-    pub(super) fn append(&mut self, batches: usize, tally: Tally) -> Option<u64> {
+    pub(super) fn append(&mut self, batches: usize, tally: JournalSize) -> Option<u64> {
         self.next_batch += batches as u64;
         self.tally += tally;
         let ended = self.rewrite.take_if(|rewrite| rewrite.next_shard == SHARDS)?;

@@ -6,7 +6,7 @@ use redb::{
 
 use super::control_rows::{self, ControlRow};
 use super::database::OpenError;
-use super::journal::Tally;
+use super::journal::JournalSize;
 use crate::controls::{Change, Controls};
 use crate::store::memory::{MemoryStore, Unsaved};
 use crate::time::{Millis, Moment};
@@ -22,7 +22,7 @@ const COUNTERS: TableDefinition<u64, (&str, &str, &[u8])> = TableDefinition::new
 pub(super) struct Contents {
     pub controls: Controls,
     pub control_rows: usize,
-    pub counters: Tally,
+    pub counters: JournalSize,
     pub next_batch: u64,
     /// The present, as the counters were restored to it.
     pub now: Moment,
@@ -52,7 +52,7 @@ pub(super) fn read(
     let mut contents = Contents {
         controls: Controls::default(),
         control_rows: 0,
-        counters: Tally::default(),
+        counters: JournalSize::default(),
         next_batch: 0,
         // A clock that has gone back, as on a machine that boots in 1970, lengthens no window.
         now: Moment { unix: now.unix.max(number("written_at")?.min(1 << 48)), ..now },
@@ -71,7 +71,7 @@ pub(super) fn read(
         let (tier, shape, batch) = value.value();
         let records = (memory.restore(tier, shape, batch, contents.now))
             .ok_or_else(|| OpenError::damaged("a counter is malformed"))?;
-        contents.counters += Tally { records, bytes: batch.len() };
+        contents.counters += JournalSize { records, bytes: batch.len() };
         contents.next_batch = number.value().saturating_add(1);
     }
     Ok(Some(contents))

@@ -10,7 +10,7 @@ use futures_channel::oneshot;
 use super::control_rows;
 use super::database::{DatabaseFile, OpenError};
 use super::health::WriterHealth;
-use super::journal::{Journal, Tally};
+use super::journal::{Journal, JournalSize};
 use super::tables::{self, Update};
 use crate::controls::{Change, Controls, Slot};
 use crate::store::memory::MemoryStore;
@@ -108,7 +108,7 @@ impl Writer {
         }
         let bytes = counters.batches.iter().map(|(.., batch)| batch.len()).sum();
         let (first_batch, tally) =
-            (self.journal.next_batch, Tally { records: counters.records, bytes });
+            (self.journal.next_batch, JournalSize { records: counters.records, bytes });
         let oldest_needed = self.journal.append(counters.batches.len(), tally);
 
         let mut controls = Controls::clone(&self.controls.load());

@@ -58,7 +58,7 @@ const FIXES: [(&[&str], &str); 10] = [
 ];
 
 /// What one master showed.
-struct Survey {
+struct ServerFindings {
     info: ServerInfo,
     round_trip: Duration,
     faults: Vec<Finding>,
@@ -113,7 +113,7 @@ async fn survey(
     settings: &StoreSettings,
     address: &Address,
     probe_key: String,
-) -> Result<Survey, StoreError> {
+) -> Result<ServerFindings, StoreError> {
     let target = &context.target;
     let mut connection = address.within(PATIENCE, target.connect(address, &target.login)).await?;
     let timing = async {
@@ -127,7 +127,7 @@ async fn survey(
         let opened = RedisSession::open(context, address, &probe_key).await;
         faults.extend(opened.err().as_ref().map(failure));
     }
-    Ok(Survey { info, round_trip, faults })
+    Ok(ServerFindings { info, round_trip, faults })
 }
 
 /// The median. A refusal takes as long as any other reply.

@@ -3,7 +3,7 @@
 use super::format::row;
 use super::link::ControlLink;
 use crate::store::error::StoreError;
-use crate::store::snapshot::new_bans::{Batch, NewBans};
+use crate::store::snapshot::new_bans::{BanBatch, NewBans};
 
 /// What the script says of a ban, unless its client has one already.
 const WRITTEN: u64 = 1;
@@ -13,7 +13,7 @@ const OVER_THE_CAP: u64 = 2;
 pub(super) async fn write(
     link: &ControlLink,
     new_bans: &NewBans,
-    batch: &Batch,
+    batch: &BanBatch,
 ) -> Result<(), StoreError> {
     let rows: Vec<_> = batch.bans.iter().map(|ban| row(ban)).collect();
     let results = link.write::<Vec<u64>>("ban", link.context().clock.now().unix, &rows).await;

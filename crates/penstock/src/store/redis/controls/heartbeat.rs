@@ -17,12 +17,12 @@ const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(in crate::store::redis) struct Heartbeat {
     pub id: u64,
-    state: Mutex<State>,
+    state: Mutex<HeartbeatState>,
     /// Held through each exchange, so that no heartbeat follows the departure.
     has_left: tokio::sync::Mutex<bool>,
 }
 
-struct State {
+struct HeartbeatState {
     note: Note,
     due: Instant,
     /// Only a heartbeat on time or a departure may lower the count. Just after Redis has lost its
@@ -32,7 +32,11 @@ struct State {
 
 impl Heartbeat {
     pub(super) fn new() -> Self {
-        let state = State { note: Note::of_this_process(), due: Instant::now(), may_shrink: false };
+        let state = HeartbeatState {
+            note: Note::of_this_process(),
+            due: Instant::now(),
+            may_shrink: false,
+        };
         Self { id: fastrand::u64(..), state: state.into(), has_left: false.into() }
     }
 
