@@ -1,11 +1,12 @@
 //! One ban, override or plan.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use crate::policy::Limit;
-use crate::request::KeyId;
+use crate::request::{KeyId, counted_ip};
 use crate::time::Millis;
 
 /// Whom a control is about.
@@ -14,6 +15,15 @@ pub(crate) enum Subject {
     /// Without host bits.
     Network(IpNet),
     Key(KeyId),
+}
+
+impl Subject {
+    /// The addresses that are counted as one with this.
+    pub(crate) fn counted_with(address: IpAddr, ipv6_prefix: u8) -> Self {
+        let address = counted_ip(address);
+        let network = IpNet::new(address, ipv6_prefix).ok().filter(|_| address.is_ipv6());
+        Self::Network(network.map_or(address.into(), |network| network.trunc()))
+    }
 }
 
 /// A written key that names exactly this subject.

@@ -98,8 +98,7 @@ impl Allowance {
     }
 
     fn close_the_rest(&mut self) -> Settling {
-        let is_open = |tier: &TierDecision| tier.is_slot() || tier.settings().awaits_response();
-        if !self.tiers().iter().any(is_open) {
+        if !self.tiers().iter().any(|tier| tier.settings().awaits_response()) {
             return Settling::default();
         }
         let ending = if self.0.is_overruled.load(Relaxed) { Ending::Unserved } else { self.ending };

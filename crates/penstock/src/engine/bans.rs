@@ -1,71 +1,21 @@
 //! `ban_for`: whom a refusal bans, and which tier has banned a client.
 
-use std::cell::Cell;
-use std::net::IpAddr;
 use std::sync::Arc;
 
-use ipnet::IpNet;
-
-use super::claims::Claims;
-use super::decision::{Decision, Reason, Record, TierPlace};
+use super::decision::{Decision, Record, TierPlace};
 use super::spared::Doubt;
 use super::tier_decision::TierDecision;
-use crate::controls::{Control, ControlKind, Effect, Slot, Subject};
+use crate::controls::{Control, Effect, Subject};
 use crate::events::Event;
-use crate::request::{KeyId, PartValues, counted_ip};
+use crate::request::KeyId;
 use crate::store::{Blocking, Mode};
 
 impl Decision {
     /// The tier whose `ban_for` has banned the client: by this very refusal, or before, in which
-    /// case the reason is [`Reason::Banned`].
+    /// case the reason is [`Reason::Banned`](crate::Reason::Banned).
     pub fn banned_by(&self) -> Option<&str> {
         let index = self.0.banned_by?.index();
         Some(&self.0.rules.tiers.get(index)?.settings().name)
-    }
-}
-
-/// The addresses that are counted as one with this.
-fn counted_with(address: IpAddr, ipv6_prefix: u8) -> Subject {
-    let address = counted_ip(address);
-    let network = IpNet::new(address, ipv6_prefix).ok().filter(|_| address.is_ipv6());
-    Subject::Network(network.map_or(address.into(), |network| network.trunc()))
-}
-
-impl Claims<'_> {
-    /// [`Self::screen`], with the bans that are too new for the snapshot, and the tier behind a ban.
-    pub(super) fn screen_naming_tier(
-        &mut self,
-        values: &impl PartValues,
-    ) -> (Option<Reason>, Option<TierPlace>) {
-        let (screened, core) = (self.screen(values), &self.rules.core);
-        let place_of =
-            |ban: &Control| TierPlace::new(self.rules.tier_named(ban.by_tier.as_ref()?)?.index);
-        match screened {
-            Some(Reason::Banned) if self.rules.bans_by_itself => {
-                let now = core.clock.now().unix;
-                let slot = |subject| Slot { kind: ControlKind::Ban, subject };
-                (screened, self.find(values, |it| place_of(self.controls.get(&slot(it), now)?)))
-            }
-            None | Some(Reason::Exempt) if core.store.new_bans().has_any() => {
-                let now = core.clock.now().unix;
-                let ban = self.find(values, |subject| core.store.new_bans().get(subject, now));
-                ban.map_or((screened, None), |ban| (Some(Reason::Banned), place_of(&ban)))
-            }
-            _ => (screened, None),
-        }
-    }
-
-    /// Looks under each name that `ban_for` may have banned the client by.
-    fn find<T>(&self, values: &impl PartValues, look: impl Fn(Subject) -> Option<T>) -> Option<T> {
-        let in_any_tier = || {
-            let found = Cell::new(None);
-            let note = |id| look(Subject::Key(id)).map(|it| found.set(Some(it))).is_some();
-            let is_found = self.rules.bannable.iter().any(|spec| values.has_id(spec, note));
-            found.into_inner().filter(|_| is_found)
-        };
-        (values.address().and_then(|address| look(counted_with(address, values.ipv6_prefix()))))
-            .or_else(|| self.tiers.iter().find_map(|claim| look(Subject::Key(claim.key.id))))
-            .or_else(in_any_tier)
     }
 }
 
@@ -119,7 +69,7 @@ impl Record {
     fn ban_of(&self, claim: &TierDecision) -> Option<Control> {
         let ipv6_prefix = self.rules.settings().clients.ipv6_prefix;
         let (subject, label) = match self.counts_its_address(claim) {
-            true => (counted_with(self.client.address, ipv6_prefix), None),
+            true => (Subject::counted_with(self.client.address, ipv6_prefix), None),
             false => {
                 let subject = Subject::Key(claim.key.id);
                 (subject, Some(claim.key.to_string()).filter(|it| *it != subject.to_string()))

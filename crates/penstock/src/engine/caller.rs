@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::tier::Timing;
 use crate::policy::{Limit, Settings, TierSettings};
 use crate::request::{
     ClientKey, KeyPart, KeySpec, PartValues, Sent, SentKey, Source, parse_address,
@@ -25,9 +26,7 @@ pub struct Caller<'a> {
     pub(super) cost: Option<u32>,
     pub(super) plan: Option<&'a str>,
     pub(super) limit: Option<Limit>,
-    pub(super) window: Option<Duration>,
-    pub(super) block: Option<Duration>,
-    pub(super) block_clears: bool,
+    pub(super) timing: Timing,
 }
 
 #[derive(Clone, Copy)]
@@ -39,8 +38,7 @@ enum Identity<'a> {
 
 impl<'a> Caller<'a> {
     fn new(identity: Identity<'a>) -> Self {
-        let (plan, limit, window, block) = (None, None, None, None);
-        Self { identity, cost: None, plan, limit, window, block, block_clears: false }
+        Self { identity, cost: None, plan: None, limit: None, timing: Timing::default() }
     }
 
     /// The value of each key part, such as `[("attr:user", "42"), ("ip", "203.0.113.7")]`. It is
@@ -70,17 +68,17 @@ impl<'a> Caller<'a> {
     /// takes 64 pairs of window and block besides its own; one more is a
     /// [`Reason::BadCall`](crate::Reason::BadCall).
     pub fn window(self, window: Duration) -> Self {
-        Self { window: Some(window), ..self }
+        Self { timing: Timing { window: Some(window), ..self.timing }, ..self }
     }
 
     /// Takes the place of the tier's `block_for`. Zero neither starts a block nor obeys one.
     pub fn block_for(self, length: Duration) -> Self {
-        Self { block: Some(length), block_clears: false, ..self }
+        Self { timing: Timing { block: Some(length), block_clears: false, ..self.timing }, ..self }
     }
 
     /// As [`Self::block_for`], but the caller has its whole limit again once a block has ended.
     pub fn block_and_clear(self, length: Duration) -> Self {
-        Self { block: Some(length), block_clears: true, ..self }
+        Self { timing: Timing { block: Some(length), block_clears: true, ..self.timing }, ..self }
     }
 
     /// Or else a misspelled part would pass for a missing one, which may skip the tier.

@@ -14,8 +14,8 @@ use super::tier::reset_every_window;
 use super::tier_decision::TierDecision;
 use crate::metrics::{Event, Sender};
 use crate::store::{
-    Adjustment, Charge, Charged, Mode, Outcome, PendingRuling, PerTier, Ruling, Settling,
-    StoreError, Verdict,
+    Adjustment, Charged, Mode, Outcome, PendingRuling, PerTier, Ruling, Settling, StoreError,
+    Verdict,
 };
 
 /// The counters that a request pays in, each with its limit and cost. Nothing is spent yet.
@@ -144,7 +144,8 @@ impl Resolution {
 
     fn conclude(self, mode: Mode) -> Allowance {
         let mut record = self.record;
-        if mode != Mode::Peek {
+        let is_real = mode != Mode::Peek;
+        if is_real {
             record.report();
             record.react();
         }
@@ -152,7 +153,7 @@ impl Resolution {
         if let Some(outer) = outer {
             tiers.insert_many(0, outer.tiers().iter().cloned());
         }
-        if record.rules.notes_refusals && mode != Mode::Peek {
+        if is_real && record.rules.notes_refusals {
             record.note_refusal();
         }
         Allowance::new(Decision(record.shareable()))
@@ -198,7 +199,8 @@ impl Record {
 
     pub(super) fn ask(&self, mode: Mode) -> Charged {
         let claims = if mode == Mode::Peek { self.limited() } else { &self.tiers };
-        let charges: PerTier<Charge<'_>> = claims.iter().map(|claim| claim.charge(mode)).collect();
+        let mut charges = PerTier::new();
+        claims.iter().for_each(|claim| charges.push(claim.charge(mode)));
         self.rules.core.store.charge(&charges, self.stacking)
     }
 

@@ -1,12 +1,10 @@
-//! Screening, and each tier's key and limit: the same for a request as for a caller.
+//! Each tier's key and limit: the same for a request as for a caller.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::account::Account;
-use super::decision::Reason;
 use super::rules::Rules;
 use super::tier::{Holder, LiveTier};
 use super::tier_decision::TierDecision;
@@ -14,7 +12,6 @@ use crate::controls::Controls;
 use crate::policy::{Algorithm, Limit, OnMissingKey};
 use crate::request::{BadPart, ClientKey, KeyId, KeyIds, PartValues, counted_ip};
 use crate::store::{Outcome, PerTier};
-use crate::time::{Clock, Millis};
 
 /// Whom a tier counts: one client, unless a cookie is sent twice or the body is a batch.
 #[derive(Clone, Default)]
@@ -73,9 +70,9 @@ impl Claims<'_> {
     ) -> Result<Option<Counted>, BadPart> {
         let settings = tier.settings();
         // Most requests can have no entry, and are spared the hashing of their key's parts.
-        let may_have_entry = self.controls.has_key_bans()
-            || self.controls.has_grants_in(&settings.name)
-            || !settings.key_overrides.is_empty();
+        let has_grants = self.controls.has_grants_in(&settings.name);
+        let may_have_entry =
+            has_grants || self.controls.has_key_bans() || !settings.key_overrides.is_empty();
         let mut counted = Counted::default();
         values.each_key(&settings.key, |sent| {
             let key = values.counter_key(&sent);
@@ -96,7 +93,10 @@ impl Claims<'_> {
                     return Err(BadPart::new(reason));
                 }
             }
-            let limit = self.limit(tier, values, &ids, named_plan, usual)?;
+            let limit = match has_grants || tier.has_exceptions {
+                true => self.limit(tier, values, &ids, named_plan, usual)?,
+                false => usual,
+            };
             counted.add(key, limit, sent.element);
             // Redis may hold what a node of release 0.1.0 has counted under that spelling.
             if self.rules.settings().store.url.is_some()
@@ -189,40 +189,4 @@ impl Claims<'_> {
             self.tiers.sort_by_key(TierDecision::is_unlimited);
         }
     }
-
-    /// Whether the client is denied, banned or exempt.
-    pub(super) fn screen(&mut self, values: &impl PartValues) -> Option<Reason> {
-        let (settings, controls) = (self.rules.settings(), self.controls);
-        let address = values.address();
-        // A ban holds on every route, so it is also looked for under keys that no tier asked for.
-        let clock = &self.rules.core.clock;
-        if controls.has_key_bans() {
-            let is_banned =
-                |spec| values.has_id(spec, |id| holds(clock, |at| controls.bans_key(id, at)));
-            self.has_banned_key |= self.rules.bannable.iter().any(is_banned);
-        }
-        // The IPv4 client inside a NAT64 or Teredo address is screened too.
-        let inside = address.filter(IpAddr::is_ipv6).map(counted_ip).filter(IpAddr::is_ipv4);
-        let is_banned = |address| holds(clock, |at| controls.bans_address(address, at));
-        let has_banned_address = address.is_some_and(is_banned) || inside.is_some_and(is_banned);
-        let is_denied = |address| settings.clients.deny.contains(address);
-        if address.is_some_and(is_denied) || inside.is_some_and(is_denied) {
-            Some(Reason::Denied)
-        } else if self.has_banned_key || has_banned_address {
-            Some(Reason::Banned)
-        } else {
-            let is_exempt = |address| settings.exempt.addresses.contains(address);
-            (values.is_own_address() && address.is_some_and(is_exempt)).then_some(Reason::Exempt)
-        }
-    }
-
-    fn note_bans(&mut self, keys: &[KeyId]) {
-        let is_banned = |&key| holds(&self.rules.core.clock, |at| self.controls.bans_key(key, at));
-        self.has_banned_key |= self.controls.has_key_bans() && keys.iter().any(is_banned);
-    }
-}
-
-/// No ban had ended in 1970, so a client that has none is spared the reading of the clock.
-fn holds(clock: &Clock, is_banned_at: impl Fn(Millis) -> bool) -> bool {
-    is_banned_at(0) && is_banned_at(clock.now().unix)
 }

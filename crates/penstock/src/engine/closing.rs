@@ -1,5 +1,6 @@
 //! The one way from a settled amount to the store.
 
+use std::iter::successors;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::account::Stage;
@@ -71,7 +72,7 @@ impl Record {
 
     /// This decision, and then the earlier ones on its request.
     pub(super) fn with_outers(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(self.outers())
+        successors(Some(self), |record| Some(&*record.outer.as_ref()?.0))
     }
 
     /// Settles each of its own charges for which `closing` has an answer.
@@ -79,8 +80,9 @@ impl Record {
         &self,
         mut closing: impl FnMut(&TierDecision) -> Option<Closing>,
     ) -> Settling {
-        let adjustments: PerTier<_> =
-            self.own_tiers().iter().filter_map(|tier| tier.close(closing(tier)?)).collect();
+        let mut adjustments = PerTier::new();
+        let each = self.own_tiers().iter().filter_map(|tier| tier.close(closing(tier)?));
+        each.for_each(|adjustment| adjustments.push(adjustment));
         match adjustments.is_empty() {
             true => Settling::default(),
             false => self.settle(&adjustments),

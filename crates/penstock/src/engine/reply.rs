@@ -117,18 +117,16 @@ impl Allowance {
         if record.is_reported.load(Relaxed) {
             return;
         }
-        let mut standings: PerTier<_> = (self.tiers().iter().enumerate())
-            .filter(|(_, tier)| tier.is_enforcing())
-            .map(|(place, tier)| tier.standing(self.units_in(place, tier)))
-            .collect();
-        // Of several counters in one tier, the tightest stands for it.
-        standings.dedup_by(|later, kept| {
-            let is_same_tier = std::ptr::eq(later.fields, kept.fields);
-            if is_same_tier && later.slack() < kept.slack() {
-                *kept = *later;
+        let mut standings = PerTier::<Standing<'_>>::new();
+        for (place, tier) in self.tiers().iter().enumerate().filter(|(_, it)| it.is_enforcing()) {
+            let standing = tier.standing(self.units_in(place, tier));
+            // Of several counters in one tier, the tightest stands for it.
+            match standings.last_mut().filter(|kept| std::ptr::eq(kept.fields, standing.fields)) {
+                Some(kept) if standing.slack() < kept.slack() => *kept = standing,
+                Some(_) => {}
+                None => standings.push(standing),
             }
-            is_same_tier
-        });
+        }
         let settings = &record.rules.settings().response;
         let (retry_at, can_never_fit) = (self.retry_at(), self.can_never_fit());
         Report { standings: &standings, now: record.now, retry_at, can_never_fit }

@@ -48,6 +48,20 @@ impl Reserving<'_> {
 }
 
 impl Claims<'_> {
+    /// Claims `cost`. Without one it claims the `reserve` of the tier's usage, or else one unit.
+    pub(super) fn add_or_reserve(
+        &mut self,
+        tier: &Arc<LiveTier>,
+        counted: Counted,
+        cost: Option<u32>,
+        route: Option<usize>,
+    ) {
+        match (cost, &tier.settings().spends) {
+            (None, Some(usage)) => self.reserve(tier, counted, usage.units(usage.reserve), route),
+            _ => self.add(tier, counted, cost.unwrap_or(1), route),
+        }
+    }
+
     /// [`Self::add`], cut to what each key can spend at once.
     pub(super) fn reserve(
         &mut self,

@@ -21,7 +21,6 @@ use super::spared::Spared;
 use super::tier::LiveTier;
 use crate::request::{BadPart, BodyFields, ClientAddress, MessageValues, PartValues, RequestToken};
 use crate::response::cors;
-use crate::store::PerTier;
 
 /// Reading a body up to this size costs less than asking whether its client is refused anyway.
 const SMALL_BODY: u64 = 4096;
@@ -100,7 +99,7 @@ fn claim_for_caller(
 ) -> Result<(), String> {
     let rules = &*record.rules;
     let tier = find_tier(rules)?;
-    let variant = tier.variant(caller, &rules.core)?;
+    let variant = tier.variant(caller.timing, &rules.core)?;
     let tier = variant.as_ref().unwrap_or(tier);
     let values = caller.values(&tier.settings().key, rules.settings().clients.ipv6_prefix)?;
     caller.check_part_names(tier.settings(), rules.settings())?;
@@ -109,18 +108,13 @@ fn claim_for_caller(
     let usual = caller.limit.unwrap_or(tier.settings().limit);
     let selected = match claims.identify(tier, &values, caller.plan, usual) {
         Ok(Some(counted)) => {
-            match (caller.cost, &tier.settings().spends) {
-                (None, Some(usage)) => {
-                    claims.reserve(tier, counted, usage.units(usage.reserve), None)
-                }
-                (cost, _) => claims.add(tier, counted, cost.unwrap_or(1), None),
-            }
+            claims.add_or_reserve(tier, counted, caller.cost, None);
             Ok(())
         }
         Err(problem) if !tier.settings().shadow => Err(problem),
         _ => Ok(()),
     };
-    let (screened, banned_by) = claims.screen_naming_tier(&values);
+    let (screened, banned_by) = claims.screen(&values);
     (record.reason, record.problem) = judge(screened, selected);
     record.banned_by = banned_by;
     record.client.address = values.address().unwrap_or(record.client.address);
@@ -185,11 +179,10 @@ impl<'a> Resolver<'a> {
             },
             None => None,
         };
-        let added = request.added.iter().filter(|_| !self.is_preflight);
-        if let Some(name) = added.clone().find(|name| rules.tier_named(name).is_none()) {
+        let added = if self.is_preflight { &[] } else { request.added };
+        if let Some(name) = added.iter().find(|name| rules.tier_named(name).is_none()) {
             return record.reject_call(no_such_tier(name));
         }
-        let added: PerTier<_> = added.filter_map(|name| rules.tier_named(name)).collect();
         let fields = body.map(|bytes| BodyFields::new(bytes, request.max_body));
         let values = MessageValues {
             message,
@@ -203,14 +196,12 @@ impl<'a> Resolver<'a> {
         let controls = &rules.core.store.controls();
         record.tiers.clear();
         let claims = Claims { rules, controls, tiers: &mut record.tiers, has_banned_key: false };
-        let mut selection = Selection::new(claims, values, only, &added, request.cost);
-        (selection.notes, selection.is_early) = (notes, request.is_early);
-        selection.plan = request.plan;
-        selection.known_keys = request.known_keys;
+        let mut selection = Selection::new(request, claims, values, only, added);
+        selection.notes = notes;
         let selected = rules.keyed_headers.refuse_lookalikes(message.headers);
-        let selected = selected.and_then(|()| selection.run(body, request.max_body));
+        let selected = selected.and_then(|()| selection.run(body));
 
-        let (screened, banned_by) = selection.claims.screen_naming_tier(&values);
+        let (screened, banned_by) = selection.claims.screen(&values);
         record.banned_by = banned_by;
         if rules.bans_by_itself {
             record.spared = Spared::of(message, record.client, &rules.settings().clients);

@@ -4,24 +4,17 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use http::{Method, StatusCode};
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::claims::{Claims, Counted};
-use super::known_key::KnownKey;
+use super::reading::{Matches, Reading};
+use super::request::Request;
 use super::reserve::Reserving;
 use super::rules::{OverrideSearch, Role, Rule};
 use super::tier::LiveTier;
-use crate::policy::Algorithm;
-use crate::request::route::{
-    RoutePattern, fetches_asset, is_plain, other_readings, without_script, without_suffix,
-};
-use crate::request::{
-    BadPart, Hosts, MessageValues, Source, hosts, may_override_in_body, overrides,
-};
-use crate::usage::generates_nothing;
+use crate::request::route::{is_plain, other_readings};
+use crate::request::{BadPart, Hosts, MessageValues, hosts, may_override_in_body, overrides};
 
-type Match<'r> = &'r (RoutePattern, Rule);
-type Matches<'r> = SmallVec<[Match<'r>; 8]>;
 /// A tier's index, and the values of its parts that depend on the reading.
 type TierAndPlaces = (usize, Vec<Vec<u8>>);
 type Identified = Result<Option<Counted>, BadPart>;
@@ -58,14 +51,13 @@ struct Known {
 
 /// The work of selecting for one request.
 pub(super) struct Selection<'a> {
+    pub request: &'a Request<'a>,
     pub claims: Claims<'a>,
-    values: MessageValues<'a>,
+    pub values: MessageValues<'a>,
     /// The one tier to apply, whatever its routes.
-    only: Option<&'a Arc<LiveTier>>,
-    /// Tiers to apply beside the others, whatever their routes.
-    added: &'a [&'a Arc<LiveTier>],
-    cost: Option<u32>,
-    pub plan: Option<&'a str>,
+    pub only: Option<&'a Arc<LiveTier>>,
+    /// The names of tiers to apply beside the others, whatever their routes.
+    added: &'a [&'a str],
     known: Option<Box<Known>>,
     hosts: Option<Hosts<'a>>,
     may_have_stems: bool,
@@ -77,28 +69,24 @@ pub(super) struct Selection<'a> {
     pub wants_body: bool,
     /// Whether the body, which isn't here, may override the method. It need not be supplied.
     pub wants_form: bool,
-    pub known_keys: &'a [KnownKey<'a>],
-    /// Whether a tier may be put off until its `attr:` parts are here.
-    pub is_early: bool,
     pub reserving: Reserving<'a>,
     pub notes: Option<&'a mut Notes>,
 }
 
 impl<'a> Selection<'a> {
     pub(super) fn new(
+        request: &'a Request<'a>,
         claims: Claims<'a>,
         values: MessageValues<'a>,
         only: Option<&'a Arc<LiveTier>>,
-        added: &'a [&'a Arc<LiveTier>],
-        cost: Option<u32>,
+        added: &'a [&'a str],
     ) -> Self {
         Self {
+            request,
             claims,
             values,
             only,
             added,
-            cost,
-            plan: None,
             known: None,
             hosts: None,
             may_have_stems: false,
@@ -107,8 +95,6 @@ impl<'a> Selection<'a> {
             is_exempt_route: true,
             wants_body: false,
             wants_form: false,
-            known_keys: &[],
-            is_early: false,
             reserving: Reserving::default(),
             notes: None,
         }
@@ -116,7 +102,8 @@ impl<'a> Selection<'a> {
 
     /// Claims each distinct counter that any reading of the path, under any of the request's
     /// methods and host names, selects.
-    pub(super) fn run(&mut self, body: Option<&'a [u8]>, max_body: usize) -> Result<(), BadPart> {
+    pub(super) fn run(&mut self, body: Option<&'a [u8]>) -> Result<(), BadPart> {
+        let max_body = self.request.max_body;
         (self.reserving.body, self.reserving.max_body) = (body, max_body);
         let message = self.values.message;
         let others = if is_plain(message.path) { Vec::new() } else { self.other_readings()? };
@@ -175,7 +162,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Gathers the patterns that match, and returns false if one of them is exempt.
-    fn find(&mut self, method: &Method, path: &str, matches: &mut Matches<'a>) -> bool {
+    pub(super) fn find(&mut self, method: &Method, path: &str, matches: &mut Matches<'a>) -> bool {
         let (rules, mut is_counted) = (self.claims.rules, true);
         rules.trie.find(path, |found @ (pattern, rule)| {
             self.override_search = self.override_search.max(rule.override_search);
@@ -198,75 +185,9 @@ impl<'a> Selection<'a> {
         Ok(self.hosts.insert(found).clone())
     }
 
-    /// Adds the tiers whose `routes` name a stem of the path, and the `costs` that do.
-    fn select_by_stems(&mut self, method: &Method, whole: &Reading<'_>) -> Result<(), BadPart> {
-        let rules = self.claims.rules;
-        // A pattern that is in force for only some requests lifts no limit for the others.
-        let is_spelled = |(pattern, rule): &Match<'_>| {
-            let tier = rule.role.tier().map(|index| rules.tiers[index].settings());
-            rule.is_shared
-                && pattern.spells_suffix_of(whole.path)
-                && tier.is_none_or(|it| !it.manual && it.when.is_empty() && it.serves(whole.host))
-        };
-        let may_have_suffix = rules.settings().routing.format_suffix
-            && !fetches_asset(self.values.message.method, whole.path)
-            && !whole.matches.iter().any(is_spelled);
-        let unsuffixed = may_have_suffix.then(|| without_suffix(whole.path)).into_iter().flatten();
-        for stem in unsuffixed.chain(without_script(whole.path)) {
-            let mut matches = Matches::new();
-            if !self.find(method, stem.path, &mut matches) {
-                continue;
-            }
-            matches.retain(|it| stem.may_end_value || !it.0.has_value_at_end_of(stem.path));
-            let reading = Reading { host: whole.host, ..Reading::new(stem.path, &mut matches) };
-            for own in reading.matches.chunk_by(|a, b| a.1.role.tier() == b.1.role.tier()) {
-                let Some(tier) = own[0].1.role.tier().map(|index| &rules.tiers[index]) else {
-                    continue;
-                };
-                let settings = tier.settings();
-                let may_join = self.only.is_none() && !settings.fallback && !settings.manual;
-                let applies = (may_join && own_route(own).is_some())
-                    || self.claims.tiers.iter().any(|claim| claim.position() == tier.index);
-                if applies
-                    && !has_exception(whole.matches_of(tier))
-                    && !self.is_raised_by_name(tier, whole, &reading)
-                {
-                    self.note_reading(|| stem.path.to_owned());
-                    self.consider(tier, &reading)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether an override or a plan raises the limit for a parameter such as `example.com`. That is
-    /// then a name with no suffix, which the counter of `example` must not hold to the usual limit.
-    fn is_raised_by_name(
-        &mut self,
-        tier: &LiveTier,
-        whole: &Reading<'_>,
-        stem: &Reading<'_>,
-    ) -> bool {
-        let settings = tier.settings();
-        let has_param = settings.key.parts().iter().any(|it| matches!(it.source, Source::Param(_)));
-        let route = own_route(whole.matches_of(tier));
-        // Looking notes bans, so only a tier that the whole path has come under is looked at.
-        let is_in_force = settings.when.is_empty() && settings.serves(whole.host);
-        if !has_param || !is_in_force || route != own_route(stem.matches_of(tier)) {
-            return false;
-        }
-        let pattern = route.map(|(_, pattern)| pattern);
-        let mut limit = |reading: &Reading<'_>| {
-            let values = MessageValues { reading: reading.path, pattern, ..self.values };
-            self.identify(tier, &values).ok()??.least_limit()
-        };
-        let usual = Some(settings.limit);
-        limit(whole) > usual && limit(stem) == usual
-    }
-
     fn select(&mut self, reading: &Reading<'_>) -> Result<(), BadPart> {
-        let mut displaced_by = None;
-        for tier in self.added {
+        let (rules, mut displaced_by) = (self.claims.rules, None);
+        for tier in self.added.iter().filter_map(|name| rules.tier_named(name)) {
             if self.consider(tier, reading)? && tier.settings().displaces_fallback_where_attached()
             {
                 displaced_by.get_or_insert(tier.index);
@@ -275,7 +196,6 @@ impl<'a> Selection<'a> {
         if let Some(tier) = self.only {
             return self.consider(tier, reading).map(drop);
         }
-        let rules = self.claims.rules;
         let mut last = None;
         let routed = reading.matches.iter().filter_map(move |(_, rule)| match rule.role {
             Role::Route { tier, .. } if last.replace(tier) != Some(tier) => Some(tier),
@@ -302,116 +222,16 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    /// Returns whether the tier applies, or may once the body and the attrs are here.
-    fn consider(&mut self, tier: &Arc<LiveTier>, reading: &Reading<'_>) -> Result<bool, BadPart> {
+    pub(super) fn identify(&mut self, tier: &LiveTier, values: &MessageValues<'_>) -> Identified {
         let settings = tier.settings();
-        if !settings.serves(reading.host) {
-            // With no host, it is as unknown as the key whether the tier would have applied.
-            let is_unknown = |it: &KnownKey<'_>| it.id.is_none() && it.tier == settings.name;
-            if reading.host.is_empty() && self.known_keys.iter().any(is_unknown) {
-                self.recall(tier, reading.matches_of(tier));
-            }
-            self.pass_over(tier, PassedOver::OtherHost);
-            return Ok(false);
-        }
-        let own = reading.matches_of(tier);
-        if has_exception(own) {
-            self.pass_over(tier, PassedOver::Excepted);
-            return Ok(false);
-        }
-        if !self.known_keys.is_empty() && self.recall(tier, own) {
-            return Ok(true);
-        }
-        let attr = |name| self.values.message.attrs?.get(name).filter(|value| !value.is_empty());
-        if self.is_early && settings.attrs().any(|name| attr(name).is_none()) {
-            return Ok(true);
-        }
-        let own_route = own_route(own);
-        let pattern = match own_route {
-            Some((_, pattern)) => Some(pattern),
-            // An application's own route tells handlers apart better than another tier's.
-            None if self.values.message.app_route.is_some() => None,
-            None => most_specific(own.iter().copied().chain(reading.shared)).map(|(it, _)| it),
-        };
-        let values = MessageValues { reading: reading.path, pattern, ..self.values };
-        if !settings.when.is_empty() {
-            match self.meets_conditions(tier, &values) {
-                Ok(true) => {}
-                Err(problem) if !settings.shadow => return Err(problem),
-                _ => {
-                    self.pass_over(tier, PassedOver::Unmet);
-                    return Ok(false);
-                }
-            }
-        }
-        let (message, usage) = (self.values.message, settings.spends.as_deref());
-        let mut needs_body = tier.reads_body;
-        if let Some(usage) = usage {
-            if usage.reads_prompt() && generates_nothing(message.method, message.path) {
-                self.pass_over(tier, PassedOver::NoTokens);
-                return Ok(false);
-            }
-            needs_body |= self.is_early && self.reserving.lacks_prompt(usage, message);
-        }
-        if needs_body && self.values.body.is_none() {
-            self.wants_body = true;
-            return Ok(true);
-        }
-        let counted = match self.identify(tier, &values) {
-            Ok(Some(counted)) => counted,
-            Err(problem) if !settings.shadow => return Err(problem),
-            _ => {
-                self.pass_over(tier, PassedOver::MissingKey);
-                return Ok(false);
-            }
-        };
-        if counted.is_unlimited() {
-            self.pass_over(tier, PassedOver::Unlimited);
-        }
-        // An unlimited client is counted only in a quota.
-        if let Some(usage) = usage.filter(|_| !counted.is_unlimited() || settings.is_quota()) {
-            let amount = self.reserving.amount(usage, message, settings.shadow)?;
-            if self.cost.is_none() {
-                let route = own_route.map(|(place, _)| place);
-                self.claims.reserve(tier, counted, usage.units(amount), route);
-                return Ok(true);
-            }
-        }
-        let given = self.cost.filter(|_| settings.algorithm != Algorithm::Concurrency);
-        let cost = given.or_else(|| highest_cost(own)).unwrap_or(1).max(1);
-        self.claims.add(tier, counted, cost, own_route.map(|(place, _)| place));
-        Ok(true)
-    }
-
-    /// Claims the tier's known keys, and returns whether it has any.
-    fn recall(&mut self, tier: &Arc<LiveTier>, own: &[Match<'_>]) -> bool {
-        let mut keys =
-            self.known_keys.iter().filter(|it| it.tier == tier.settings().name).peekable();
-        let has_any = keys.peek().is_some();
-        for known in keys {
-            let counted = self.claims.recall(tier, known, &self.values);
-            let cost = known.cost.or(self.cost).or_else(|| highest_cost(own)).unwrap_or(1).max(1);
-            let route = own_route(own).map(|(place, _)| place);
-            match &tier.settings().spends {
-                Some(usage) => {
-                    self.claims.reserve(tier, counted, usage.units(usage.reserve), route)
-                }
-                None => self.claims.add(tier, counted, cost, route),
-            }
-        }
-        has_any
-    }
-
-    fn identify(&mut self, tier: &LiveTier, values: &MessageValues<'_>) -> Identified {
-        let settings = tier.settings();
-        let mut identify = || self.claims.identify(tier, values, self.plan, settings.limit);
+        let mut identify = || self.claims.identify(tier, values, self.request.plan, settings.limit);
         let Some(known) = &mut self.known else { return identify() };
         let places = values.places(settings.key.parts().iter().chain(&settings.plan_from));
         known.identified.entry((tier.index, places)).or_insert_with(identify).clone()
     }
 
     /// A condition on the body holds until the body is here.
-    fn meets_conditions(
+    pub(super) fn meets_conditions(
         &mut self,
         tier: &LiveTier,
         values: &MessageValues<'_>,
@@ -427,65 +247,15 @@ impl<'a> Selection<'a> {
         known.meets_conditions.entry((tier.index, places)).or_insert_with(all_hold).clone()
     }
 
-    fn pass_over(&mut self, tier: &LiveTier, reason: PassedOver) {
+    pub(super) fn pass_over(&mut self, tier: &LiveTier, reason: PassedOver) {
         if let Some(notes) = &mut self.notes {
             notes.passed_over.push((tier.index, reason));
         }
     }
 
-    fn note_reading(&mut self, reading: impl FnOnce() -> String) {
+    pub(super) fn note_reading(&mut self, reading: impl FnOnce() -> String) {
         if let Some(notes) = &mut self.notes {
             notes.readings.push(reading());
         }
     }
-}
-
-/// One reading of the path under one host name, and the patterns that match it.
-#[derive(Clone, Copy)]
-struct Reading<'a> {
-    path: &'a str,
-    host: &'a str,
-    /// In the order of their tiers.
-    matches: &'a [Match<'a>],
-    /// The most specific that any tier's `route` key part may take.
-    shared: Option<Match<'a>>,
-}
-
-impl<'a> Reading<'a> {
-    fn new<'r: 'a>(path: &'a str, matches: &'a mut [Match<'r>]) -> Self {
-        let shared = most_specific(matches.iter().copied().filter(|(_, rule)| rule.is_shared));
-        matches.sort_by_key(|(_, rule)| rule.role.tier());
-        Self { path, host: "", matches, shared }
-    }
-
-    fn matches_of(&self, tier: &LiveTier) -> &'a [Match<'a>] {
-        let own = Some(tier.index);
-        let rest = &self.matches[self.matches.partition_point(|it| it.1.role.tier() < own)..];
-        &rest[..rest.iter().take_while(|it| it.1.role.tier() == own).count()]
-    }
-}
-
-fn most_specific<'r>(matches: impl Iterator<Item = Match<'r>>) -> Option<Match<'r>> {
-    matches.max_by_key(|(_, rule)| rule.specificity)
-}
-
-/// The most specific of a tier's `routes` that matches, and its place among them.
-fn own_route<'r>(own: &[Match<'r>]) -> Option<(usize, &'r RoutePattern)> {
-    let routes = own.iter().filter_map(|(pattern, rule)| match rule.role {
-        Role::Route { nth, .. } => Some((rule.specificity, (nth, pattern))),
-        _ => None,
-    });
-    routes.max_by_key(|(specificity, _)| *specificity).map(|(_, route)| route)
-}
-
-fn has_exception(own: &[Match<'_>]) -> bool {
-    own.iter().any(|(_, rule)| matches!(rule.role, Role::Except { .. }))
-}
-
-fn highest_cost(own: &[Match<'_>]) -> Option<u32> {
-    let costs = own.iter().filter_map(|(_, rule)| match rule.role {
-        Role::Cost { units, .. } => Some(units),
-        _ => None,
-    });
-    costs.max()
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::caller::Caller;
 use super::core::Core;
 use crate::controls::Controls;
 use crate::metrics::{TierMetrics, UsageMetrics};
@@ -30,6 +29,8 @@ pub(super) struct LiveTier {
     pub marks: Option<CounterSet>,
     pub fields: TierFields,
     pub reads_body: bool,
+    /// Whether the policy gives any key another limit than the tier's.
+    pub has_exceptions: bool,
     /// With fewer units left, a counter goes into the look-up index. 0 for a key of one part.
     pub noted_below: u32,
     pub metrics: Arc<TierMetrics>,
@@ -37,6 +38,14 @@ pub(super) struct LiveTier {
     address_overrides: AddressMap<Limit>,
     /// This tier under each window and block that a caller has given.
     variants: Mutex<Vec<Arc<Self>>>,
+}
+
+/// What a caller gives in place of a tier's `window` and `block_for`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Timing {
+    pub window: Option<Duration>,
+    pub block: Option<Duration>,
+    pub block_clears: bool,
 }
 
 /// What a limit is looked up by.
@@ -56,6 +65,10 @@ impl LiveTier {
             index,
             fields: TierFields::new(&settings),
             reads_body: settings.reads_body(),
+            has_exceptions: settings.plan_from.is_some()
+                || !settings.plans.is_empty()
+                || !settings.key_overrides.is_empty()
+                || !settings.address_overrides.is_empty(),
             noted_below: if settings.key.parts().len() > 1 { settings.highest_cost() } else { 0 },
             metrics: core.metrics.tier(&settings.name),
             usage_metrics: settings.spends.as_ref().map(|_| core.metrics.usage(&settings.name)),
@@ -73,7 +86,7 @@ impl LiveTier {
     /// This tier under a caller's window and block, or `None` where it gave neither.
     pub(super) fn variant(
         self: &Arc<Self>,
-        &Caller { window, block, block_clears, .. }: &Caller<'_>,
+        Timing { window, block, block_clears }: Timing,
         core: &Core,
     ) -> Result<Option<Arc<Self>>, String> {
         let own = self.settings();

@@ -28,6 +28,9 @@ impl KeyedHeaders {
     }
 
     pub(crate) fn refuse_lookalikes(&self, headers: &HeaderMap) -> Result<(), BadPart> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
         match self.lookalikes(headers).next() {
             None => Ok(()),
             Some((_, keyed)) => Err(BadPart::new(format!(
@@ -37,6 +40,9 @@ impl KeyedHeaders {
     }
 
     pub(crate) fn remove_lookalikes(&self, headers: &mut HeaderMap) {
+        if self.0.is_empty() {
+            return;
+        }
         let found: Vec<_> = self.lookalikes(headers).map(|(own, _)| own.clone()).collect();
         for name in found {
             headers.remove(name);

@@ -1,7 +1,6 @@
 //! A path's segments, a pattern's, and the form in which they are compared.
 
 use std::borrow::Cow;
-use std::str::SplitTerminator;
 
 use percent_encoding::percent_decode_str;
 
@@ -67,8 +66,15 @@ impl Segment {
 }
 
 /// The segments of `path`. One trailing slash adds none.
-pub(super) fn segments(path: &str) -> SplitTerminator<'_, char> {
-    path.strip_prefix('/').unwrap_or(path).split_terminator('/')
+pub(super) fn segments(path: &str) -> impl Iterator<Item = &str> + Clone {
+    // `split_terminator` takes longer to start its search than most segments take to read.
+    let mut rest = path.strip_prefix('/').unwrap_or(path);
+    std::iter::from_fn(move || {
+        let end = rest.bytes().position(|byte| byte == b'/').unwrap_or(rest.len());
+        let segment = (!rest.is_empty()).then(|| &rest[..end]);
+        rest = rest.get(end + 1..).unwrap_or_default();
+        segment
+    })
 }
 
 /// Percent-decoded and in lower case.
