@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use futures_timer::Delay;
 
-use super::allowance::Allowance;
-use super::caller::Caller;
 use super::charge::Resolution;
 use super::limiter::Limiter;
+use super::resolve::caller::Caller;
 use super::resolve::resolve_caller;
 use super::rules::Setup;
+use super::settle::allowance::Allowance;
 use crate::error::Error;
 use crate::policy::{Tier, TierSettings};
 

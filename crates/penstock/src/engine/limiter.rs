@@ -1,3 +1,5 @@
+//! The handle on a running policy.
+
 use std::any::Any;
 use std::fmt;
 use std::net::IpAddr;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::allowance::Allowance;
 use super::charge::Resolution;
+use super::settle::allowance::Allowance;
 use crate::store::{self, Adjustment, Mode, Settling};
 
 /// Plain data that stands for an [`Allowance`]. Its serialized form is opaque, and means something

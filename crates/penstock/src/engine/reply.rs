@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use http::{HeaderMap, Response};
 
-use super::allowance::Allowance;
+use super::decision::tier_decision::TierDecision;
 use super::decision::{Decision, Reason};
-use super::tier_decision::TierDecision;
+use super::settle::allowance::Allowance;
 use crate::response::{
     NEVER_FITS, Report, Shortage, Standing, cors, custom_refusal, problem, quota_problem,
     whole_seconds,
