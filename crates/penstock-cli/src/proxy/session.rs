@@ -101,9 +101,10 @@ async fn limit(
     line.decided(&allowance);
     let method = head.method.clone();
     if !allowance.is_allowed() {
-        line.answered(allowance.status(), true);
-        allowance.observe(&method, allowance.status(), started.elapsed());
-        return allowance.reply().map(Download::Whole);
+        let reply = allowance.reply();
+        line.answered(reply.status(), true);
+        allowance.observe(&method, reply.status(), started.elapsed());
+        return reply.map(Download::Whole);
     }
     let sender = allowance.client();
     allowance.limit_encodings(&mut head.headers);

@@ -84,7 +84,7 @@ impl PeerWatch {
     }
 
     /// Or else a set-up in which `ban_for` bans nobody would go unnoticed.
-    pub(crate) fn note_spared(&self, tier: &str, address: IpAddr, doubt: Doubt) {
+    pub(in crate::engine) fn note_spared(&self, tier: &str, address: IpAddr, doubt: Doubt) {
         if matches!(doubt, Doubt::Proxy | Doubt::PrivateAddress) && !address.is_unspecified() {
             self.ban_warning.call_once(|| {
                 tracing::warn!(
