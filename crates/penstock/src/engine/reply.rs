@@ -9,7 +9,7 @@ use super::decision::tier_decision::TierDecision;
 use super::decision::{Decision, Reason};
 use super::settle::allowance::Allowance;
 use crate::response::{
-    NEVER_FITS, Report, Shortage, Standing, cors, custom_refusal, problem, quota_problem,
+    LimitHeaders, NEVER_FITS, Shortage, Standing, cors, custom_refusal, problem, quota_problem,
     whole_seconds,
 };
 use crate::store::PerTier;
@@ -129,7 +129,7 @@ impl Allowance {
         }
         let settings = &record.rules.settings().response;
         let (retry_at, can_never_fit) = (self.retry_at(), self.can_never_fit());
-        Report { standings: &standings, now: record.now, retry_at, can_never_fit }
+        LimitHeaders { standings: &standings, now: record.now, retry_at, can_never_fit }
             .write(settings, headers);
         if !self.is_allowed() {
             self.allow_origin(headers);

@@ -25,7 +25,7 @@ struct Rejoined {
 }
 
 /// Puts what it has read back when dropped, since a refusal may end the reading at any point.
-struct Reading<'a> {
+struct ReadingAhead<'a> {
     body: &'a mut axum::body::Body,
     start: Vec<u8>,
     next: Option<Polled>,
@@ -34,7 +34,7 @@ struct Reading<'a> {
 pub(super) struct Full;
 
 pub(super) async fn read(body: &mut axum::body::Body) -> Result<Bytes, Full> {
-    let mut reading = Reading { body, start: Vec::new(), next: None };
+    let mut reading = ReadingAhead { body, start: Vec::new(), next: None };
     while reading.next.is_none() && reading.start.len() <= Request::MAX_PROMPT {
         if HELD.load(Relaxed) >= TOTAL {
             return Err(Full);
@@ -51,7 +51,7 @@ pub(super) async fn read(body: &mut axum::body::Body) -> Result<Bytes, Full> {
     Ok(reading.put_back())
 }
 
-impl Reading<'_> {
+impl ReadingAhead<'_> {
     fn put_back(&mut self) -> Bytes {
         let start = Bytes::from(std::mem::take(&mut self.start));
         HELD.fetch_sub(start.len(), Relaxed);
@@ -63,7 +63,7 @@ impl Reading<'_> {
     }
 }
 
-impl Drop for Reading<'_> {
+impl Drop for ReadingAhead<'_> {
     fn drop(&mut self) {
         self.put_back();
     }

@@ -33,7 +33,7 @@ use crate::store::{HistoryRow, SCREENED, StoreStats};
 
 /// Something that happened to a request outside any tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Event {
+pub(crate) enum Occurrence {
     Denied,
     Banned,
     Exempt,
@@ -43,11 +43,11 @@ pub(crate) enum Event {
 }
 
 /// The ways in which a request is settled before any tier counts it.
-pub(crate) const SCREENINGS: [(&str, Event); 4] = [
-    ("denied", Event::Denied),
-    ("banned", Event::Banned),
-    ("exempt", Event::Exempt),
-    ("bad_key", Event::BadKey),
+pub(crate) const SCREENINGS: [(&str, Occurrence); 4] = [
+    ("denied", Occurrence::Denied),
+    ("banned", Occurrence::Banned),
+    ("exempt", Occurrence::Exempt),
+    ("bad_key", Occurrence::BadKey),
 ];
 
 /// Every metric of one limiter. It outlives reloads.
@@ -56,7 +56,7 @@ pub(crate) struct Metrics {
     tiers: Mutex<BTreeMap<String, Arc<TierMetrics>>>,
     usage: Mutex<BTreeMap<String, Arc<UsageMetrics>>>,
     routes: Mutex<BTreeMap<String, Arc<RouteMetrics>>>,
-    events: Counters<{ Event::FewPrivatePeers as usize + 1 }>,
+    events: Counters<{ Occurrence::FewPrivatePeers as usize + 1 }>,
     screened: ScreenedAddresses,
     /// The last of the tiers that are gone, until the next harvest.
     last_rows: Mutex<Vec<(String, HistoryRow)>>,
@@ -89,7 +89,7 @@ impl Metrics {
         Arc::clone(self.routes.lock().entry(path.to_owned()).or_default())
     }
 
-    pub(crate) fn event(&self, event: Event) {
+    pub(crate) fn count(&self, event: Occurrence) {
         self.events.increment(event as usize);
     }
 
@@ -166,8 +166,8 @@ impl Metrics {
         let help = "Signs that many clients share one counter because no proxy is trusted.";
         out.family("address_warnings_total", MetricKind::Counter, help);
         for (reason, event) in [
-            ("untrusted_forwarding_header", Event::UntrustedForwardingHeader),
-            ("few_private_peers", Event::FewPrivatePeers),
+            ("untrusted_forwarding_header", Occurrence::UntrustedForwardingHeader),
+            ("few_private_peers", Occurrence::FewPrivatePeers),
         ] {
             out.sample(&[("reason", reason)], counts[event as usize]);
         }

@@ -28,7 +28,7 @@ fn counts_from_many_short_lived_threads_add_up() {
                     for _ in 0..1000 {
                         tier.count(Tally::Refused);
                         route.observe(&Method::GET, StatusCode::OK, Duration::ZERO);
-                        metrics.event(Event::Banned);
+                        metrics.count(Occurrence::Banned);
                     }
                 });
             }

@@ -123,7 +123,7 @@ impl Standing<'_> {
 }
 
 /// Where a client stands in all the tiers that are enforced.
-pub(crate) struct Report<'a> {
+pub(crate) struct LimitHeaders<'a> {
     pub standings: &'a [Standing<'a>],
     pub now: Millis,
     /// On a refusal, when the request would fit every tier.
@@ -131,7 +131,7 @@ pub(crate) struct Report<'a> {
     pub can_never_fit: bool,
 }
 
-impl Report<'_> {
+impl LimitHeaders<'_> {
     pub(crate) fn write(&self, settings: &ResponseSettings, headers: &mut HeaderMap) {
         if let Some(retry_at) = self.retry_at {
             headers.insert(RETRY_AFTER, number(self.seconds_until(retry_at)));

@@ -6,7 +6,7 @@ mod llm;
 mod refusal;
 mod value;
 
-pub(crate) use headers::{Report, Standing, TierFields};
+pub(crate) use headers::{LimitHeaders, Standing, TierFields};
 pub(crate) use llm::Shortage;
 pub use refusal::problem;
 pub(crate) use refusal::{NEVER_FITS, custom_refusal, quota_problem};

@@ -14,9 +14,9 @@ use crate::store::{Mode, PendingRuling};
 /// It is ready within the store's timeout, by each tier's `on_store_error` if need be. Dropped
 /// while it waits for Redis, a spend gives its units back and a record stands.
 #[must_use = "the request may have been refused"]
-pub struct Charging(pub(super) Step);
+pub struct Charging(pub(super) ChargingState);
 
-pub(super) enum Step {
+pub(super) enum ChargingState {
     Done(Allowance),
     Waiting(Resolution, PendingRuling, Mode),
     Taken,
@@ -29,8 +29,8 @@ impl Charging {
     ///
     /// Gives the future back while it waits for Redis.
     pub fn try_now(mut self) -> Result<Allowance, Self> {
-        match std::mem::replace(&mut self.0, Step::Taken) {
-            Step::Done(allowance) => Ok(allowance),
+        match std::mem::replace(&mut self.0, ChargingState::Taken) {
+            ChargingState::Done(allowance) => Ok(allowance),
             waiting => Err(Self(waiting)),
         }
     }
@@ -41,12 +41,12 @@ impl Future for Charging {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Allowance> {
         let ruling = match &mut self.0 {
-            Step::Waiting(_, ruling, _) => Some(ready!(ruling.as_mut().poll(context))),
+            ChargingState::Waiting(_, ruling, _) => Some(ready!(ruling.as_mut().poll(context))),
             _ => None,
         };
-        match (std::mem::replace(&mut self.0, Step::Taken), ruling) {
-            (Step::Done(allowance), _) => Poll::Ready(allowance),
-            (Step::Waiting(resolution, _, mode), Some(ruling)) => {
+        match (std::mem::replace(&mut self.0, ChargingState::Taken), ruling) {
+            (ChargingState::Done(allowance), _) => Poll::Ready(allowance),
+            (ChargingState::Waiting(resolution, _, mode), Some(ruling)) => {
                 Poll::Ready(resolution.accept(&ruling, mode))
             }
             _ => Poll::Pending,
@@ -57,9 +57,9 @@ impl Future for Charging {
 /// The work behind a record is done, whether or not anyone still waits to hear of it.
 impl Drop for Charging {
     fn drop(&mut self) {
-        if matches!(self.0, Step::Waiting(_, _, Mode::Record))
-            && let Step::Waiting(resolution, ruling, mode) =
-                std::mem::replace(&mut self.0, Step::Taken)
+        if matches!(self.0, ChargingState::Waiting(_, _, Mode::Record))
+            && let ChargingState::Waiting(resolution, ruling, mode) =
+                std::mem::replace(&mut self.0, ChargingState::Taken)
         {
             let core = Arc::clone(&resolution.record.rules.core);
             core.store.detach(async move { drop(resolution.accept(&ruling.await, mode)) });

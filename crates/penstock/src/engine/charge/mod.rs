@@ -13,13 +13,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use triomphe::UniqueArc;
 
 pub use self::charging::Charging;
-use self::charging::Step;
+use self::charging::ChargingState;
 
 use super::decision::tier_decision::TierDecision;
 use super::decision::{Decision, Reason, Record};
 use super::settle::allowance::Allowance;
 use super::tier::reset_every_window;
-use crate::metrics::{Event, Sender};
+use crate::metrics::{Occurrence, Sender};
 use crate::store::{
     Adjustment, Charged, Mode, Outcome, PerTier, Ruling, Settling, StoreError, Verdict,
 };
@@ -126,11 +126,11 @@ impl Resolution {
         record.rules.core.note_charge();
         if record.tiers.is_empty() {
             record.now = record.rules.core.clock.now().unix;
-            return Charging(Step::Done(self.conclude(mode)));
+            return Charging(ChargingState::Done(self.conclude(mode)));
         }
         Charging(match record.ask(mode) {
-            Charged::Now(ruling) => Step::Done(self.accept(&ruling, mode)),
-            Charged::Later(ruling) => Step::Waiting(self, ruling, mode),
+            Charged::Now(ruling) => ChargingState::Done(self.accept(&ruling, mode)),
+            Charged::Later(ruling) => ChargingState::Waiting(self, ruling, mode),
         })
     }
 
@@ -235,11 +235,11 @@ impl Record {
             }
         }
         self.outers().for_each(|outer| outer.is_overruled.store(!admitted, Relaxed));
-        self.rules.core.metrics.event(match self.reason {
-            Reason::Exempt if self.outer.is_none() => Event::Exempt,
-            Reason::Denied => Event::Denied,
-            Reason::Banned => Event::Banned,
-            Reason::BadKey => Event::BadKey,
+        self.rules.core.metrics.count(match self.reason {
+            Reason::Exempt if self.outer.is_none() => Occurrence::Exempt,
+            Reason::Denied => Occurrence::Denied,
+            Reason::Banned => Occurrence::Banned,
+            Reason::BadKey => Occurrence::BadKey,
             _ => return,
         });
         if !admitted {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::engine::spared::Doubt;
-use crate::metrics::{Event, Metrics};
+use crate::metrics::{Metrics, Occurrence};
 use crate::policy::ClientSettings;
 use crate::request::{ClientAddress, Message, Peer, has_forwarding_header, is_private};
 
@@ -106,7 +106,7 @@ impl PeerWatch {
 
     fn note_untrusted_header(&self, peer: IpAddr, metrics: &Metrics) {
         self.note_suspect(peer);
-        metrics.event(Event::UntrustedForwardingHeader);
+        metrics.count(Occurrence::UntrustedForwardingHeader);
         self.header_warning.call_once(|| {
             tracing::warn!(
                 %peer,
@@ -131,7 +131,7 @@ impl PeerWatch {
         samples.clear();
         if counts.iter().take(FEW_PEERS).map(|(count, _)| count).sum::<usize>() >= NEARLY_ALL {
             self.note_suspect(counts[0].1);
-            metrics.event(Event::FewPrivatePeers);
+            metrics.count(Occurrence::FewPrivatePeers);
             self.peers_warning.call_once(|| {
                 tracing::warn!(
                     "nearly all traffic comes from a few loopback or private addresses. If those \

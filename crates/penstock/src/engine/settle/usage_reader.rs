@@ -19,9 +19,9 @@ use crate::usage::{Cost, ResponseUsage, hide_header, limit_encodings};
 ///
 /// It comes from [`Decision::read_usage`]. Dropping it is [`abort`](Self::abort).
 #[must_use = "dropping it settles as if the client had left"]
-pub struct UsageReader(Box<Reading>);
+pub struct UsageReader(Box<OpenReading>);
 
-struct Reading {
+struct OpenReading {
     decision: Decision,
     status: StatusCode,
     response: ResponseUsage,
@@ -115,7 +115,7 @@ impl Decision {
         }
         let places = open.iter().map(|(place, _)| *place).collect();
         let (decision, settling) = (self.clone(), Settling::default());
-        let mut reading = Box::new(Reading { decision, status, response, places, settling });
+        let mut reading = Box::new(OpenReading { decision, status, response, places, settling });
         reading.settling = reading.close(|response, _, tier, usage| {
             match Ending::Answered(status).refunds(tier.settings()) {
                 true => Some(Closing::Refund),
@@ -155,7 +155,7 @@ impl UsageReader {
     }
 }
 
-impl Reading {
+impl OpenReading {
     fn end(&mut self, is_whole: bool) -> Settling {
         if self.places.is_empty() {
             return Settling::default();
@@ -197,7 +197,7 @@ impl Reading {
     }
 }
 
-impl Drop for Reading {
+impl Drop for OpenReading {
     fn drop(&mut self) {
         drop(self.end(false));
     }

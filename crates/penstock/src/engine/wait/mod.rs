@@ -15,9 +15,9 @@ use super::settle::allowance::Allowance;
 
 /// A request that has been put to its tiers, and may have to wait for the store or in a line.
 #[must_use = "the request may have been refused"]
-pub struct Admission(Progress);
+pub struct Admission(AdmissionState);
 
-enum Progress {
+enum AdmissionState {
     /// No tier of it has `max_wait`.
     Plain(Charging),
     Answered(Allowance),
@@ -30,13 +30,13 @@ impl Resolution {
     /// tiers' `max_wait`. Its turn is that of this call.
     pub fn admit(self) -> Admission {
         if !self.record.rules.has_max_wait || !Patience::OfTiers.applies_to(&self) {
-            return Admission(Progress::Plain(self.spend()));
+            return Admission(AdmissionState::Plain(self.spend()));
         }
         let mut attempt = Box::pin(Waiter::new(self, Patience::OfTiers).attempt());
         Admission(match attempt.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Ok(allowance)) => Progress::Answered(allowance),
-            Poll::Ready(Err(waiter)) => Progress::InLine(waiter),
-            Poll::Pending => Progress::Asking(attempt),
+            Poll::Ready(Ok(allowance)) => AdmissionState::Answered(allowance),
+            Poll::Ready(Err(waiter)) => AdmissionState::InLine(waiter),
+            Poll::Pending => AdmissionState::Asking(attempt),
         })
     }
 }
@@ -49,8 +49,10 @@ impl Admission {
     /// Gives itself back otherwise.
     pub fn try_now(self) -> Result<Allowance, Self> {
         match self.0 {
-            Progress::Plain(charging) => charging.try_now().map_err(|it| Self(Progress::Plain(it))),
-            Progress::Answered(allowance) => Ok(allowance),
+            AdmissionState::Plain(charging) => {
+                charging.try_now().map_err(|it| Self(AdmissionState::Plain(it)))
+            }
+            AdmissionState::Answered(allowance) => Ok(allowance),
             waiting => Err(Self(waiting)),
         }
     }
@@ -66,10 +68,10 @@ impl Admission {
         sleep: impl FnMut(Duration) -> F,
     ) -> Allowance {
         let tried = match self.0 {
-            Progress::Plain(charging) => return charging.await,
-            Progress::Answered(allowance) => return allowance,
-            Progress::Asking(attempt) => attempt.await,
-            Progress::InLine(waiter) => Err(waiter),
+            AdmissionState::Plain(charging) => return charging.await,
+            AdmissionState::Answered(allowance) => return allowance,
+            AdmissionState::Asking(attempt) => attempt.await,
+            AdmissionState::InLine(waiter) => Err(waiter),
         };
         match tried {
             Ok(allowance) => allowance,

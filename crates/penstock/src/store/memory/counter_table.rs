@@ -2,8 +2,8 @@
 
 use super::key_hash::{HashedKey, KeyHasher};
 use super::key_map::{KeyEntry, KeyMap, Touch};
-use super::record::{Batches, Record};
-use super::standing::{Part, Standing};
+use super::retention::{EntryKind, Retention};
+use super::saved_entry::{Batches, SavedEntry};
 use crate::algorithm::{
     Block, CalendarWindow, Concurrency, FixedWindow, Meter, Quota, Saved, SlidingWindow,
     TokenBucket,
@@ -45,17 +45,22 @@ pub(super) trait CounterTable: Carrying + Send {
         &mut self,
         tier: &TierSettings,
         now: Millis,
-        show: &mut dyn FnMut(KeyId, Part, Standing, u32),
+        show: &mut dyn FnMut(KeyId, EntryKind, Retention, u32),
     );
 
-    /// Removes an entry, unless it has lost the standing that a survey showed.
-    fn evict(&mut self, key: &HashedKey<'_>, part: Part, standing: Standing) -> bool;
+    /// Removes an entry, unless it has lost the retention that a survey showed.
+    fn evict(&mut self, key: &HashedKey<'_>, part: EntryKind, retention: Retention) -> bool;
 
     /// Writes the entries that have changed since the last call, and the others too if `is_whole`.
     fn save(&mut self, is_whole: bool, hasher: &KeyHasher, out: &mut Batches);
 
     /// Returns the entry's expiry, or 0 if none is kept. `None` is a malformed record.
-    fn restore(&mut self, key: &HashedKey<'_>, record: Record<'_>, now: Moment) -> Option<Millis>;
+    fn restore(
+        &mut self,
+        key: &HashedKey<'_>,
+        record: SavedEntry<'_>,
+        now: Moment,
+    ) -> Option<Millis>;
 
     /// Returns the earliest expiry left, and how many entries are left.
     fn clean(&mut self, now: Millis, hasher: &KeyHasher) -> (Millis, usize);
@@ -264,41 +269,46 @@ impl<M: Meter + Saved> CounterTable for MeterTable<M> {
         &mut self,
         tier: &TierSettings,
         now: Millis,
-        show: &mut dyn FnMut(KeyId, Part, Standing, u32),
+        show: &mut dyn FnMut(KeyId, EntryKind, Retention, u32),
     ) {
         let quota = resting_quota(tier);
-        self.meters.survey(|key, standing, meter| {
+        self.meters.survey(|key, retention, meter| {
             meter.advance(quota, now);
-            show(key, Part::Meter, standing, meter.worth(quota));
+            show(key, EntryKind::Meter, retention, meter.worth(quota));
         });
         // A block outlasts the meter that shows what it took to start it.
         let price = tier.capacity(tier.limit.units().unwrap_or(u32::MAX));
-        self.blocks.survey(|key, standing, block| {
-            show(key, Part::Block, standing, if block.until(true) > now { price } else { 0 });
+        self.blocks.survey(|key, retention, block| {
+            show(key, EntryKind::Block, retention, if block.until(true) > now { price } else { 0 });
         });
     }
 
-    fn evict(&mut self, key: &HashedKey<'_>, part: Part, standing: Standing) -> bool {
+    fn evict(&mut self, key: &HashedKey<'_>, part: EntryKind, retention: Retention) -> bool {
         match part {
-            Part::Meter => self.meters.evict(key, standing),
-            Part::Block => self.blocks.evict(key, standing),
+            EntryKind::Meter => self.meters.evict(key, retention),
+            EntryKind::Block => self.blocks.evict(key, retention),
         }
     }
 
     fn save(&mut self, is_whole: bool, hasher: &KeyHasher, out: &mut Batches) {
         let now = out.now.steady;
         out.has_gaps |= !self.meters.drain_changes(is_whole, hasher, |key, entry| {
-            out.push(key, Part::Meter, entry.filter(|(_, meter)| meter.expires_at() > now));
+            out.push(key, EntryKind::Meter, entry.filter(|(_, meter)| meter.expires_at() > now));
         });
         out.has_gaps |= !self.blocks.drain_changes(is_whole, hasher, |key, entry| {
-            out.push(key, Part::Block, entry.filter(|(_, block)| block.until(true) > now));
+            out.push(key, EntryKind::Block, entry.filter(|(_, block)| block.until(true) > now));
         });
     }
 
-    fn restore(&mut self, key: &HashedKey<'_>, record: Record<'_>, now: Moment) -> Option<Millis> {
+    fn restore(
+        &mut self,
+        key: &HashedKey<'_>,
+        record: SavedEntry<'_>,
+        now: Moment,
+    ) -> Option<Millis> {
         match record.part {
-            Part::Meter => restore(&mut self.meters, key, record, now, M::expires_at),
-            Part::Block => restore(&mut self.blocks, key, record, now, Block::expires_at),
+            EntryKind::Meter => restore(&mut self.meters, key, record, now, M::expires_at),
+            EntryKind::Block => restore(&mut self.blocks, key, record, now, Block::expires_at),
         }
     }
 
@@ -312,12 +322,12 @@ impl<M: Meter + Saved> CounterTable for MeterTable<M> {
 fn restore<S: Saved>(
     map: &mut KeyMap<S>,
     key: &HashedKey<'_>,
-    record: Record<'_>,
+    record: SavedEntry<'_>,
     now: Moment,
     expiry_of: fn(&S) -> Millis,
 ) -> Option<Millis> {
     let state = record.state(now)?.filter(|state| expiry_of(state) > now.steady);
     let expires_at = state.as_ref().map_or(0, expiry_of);
-    map.restore(key, record.standing, state);
+    map.restore(key, record.retention, state);
     Some(expires_at)
 }

@@ -97,7 +97,7 @@ impl KeyCap {
                 let key = shards.hasher.hashed(victim.key);
                 let mut shard = shards.lock(key.shard());
                 let table = shard.existing(&tables[victim.table as usize].table);
-                table.is_some_and(|table| table.evict(&key, victim.part, victim.standing))
+                table.is_some_and(|table| table.evict(&key, victim.part, victim.retention))
             };
             let evicted: Vec<_> = victims.iter().filter(evict).collect();
             // One that has ended while its shard rests from cleaning is no loss.
@@ -122,9 +122,9 @@ impl KeyCap {
             let generation = self.size.generation();
             for (known, table) in tables.iter().zip(0..) {
                 let Some(entries) = shard.existing(&known.table) else { continue };
-                entries.survey(&known.tier, now, &mut |key, part, standing, spent| {
-                    let age = standing.age(generation);
-                    sample.push(Candidate { key, table, spent, age, standing, part });
+                entries.survey(&known.tier, now, &mut |key, part, retention, spent| {
+                    let age = retention.age(generation);
+                    sample.push(Candidate { key, table, spent, age, retention, part });
                 });
             }
             *next_shard = (*next_shard + 1) % SHARDS;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hashbrown::HashTable;
 
 use super::key_hash::{HashedKey, KeyHasher};
-use super::standing::Standing;
+use super::retention::Retention;
 use crate::request::KeyId;
 use crate::store::counter_set::TableSize;
 use crate::time::Millis;
@@ -16,7 +16,7 @@ const MOST_REMOVALS: usize = 8192;
 
 pub(super) struct KeyEntry<S> {
     key: KeyId,
-    standing: Standing,
+    retention: Retention,
     pub state: S,
 }
 
@@ -65,8 +65,8 @@ impl<S> KeyMap<S> {
         let entry = match self.entries.find_mut(key.hash, |entry| entry.key == key.id) {
             Some(entry) => entry,
             None => {
-                let standing = Standing::default().in_generation(generation);
-                fresh.insert(KeyEntry { key: key.id, standing, state: S::default() })
+                let retention = Retention::default().in_generation(generation);
+                fresh.insert(KeyEntry { key: key.id, retention, state: S::default() })
             }
         };
         let (result, touch) = change(&mut entry.state);
@@ -74,9 +74,10 @@ impl<S> KeyMap<S> {
             Touch::Read => false,
             Touch::Adjusted => true,
             Touch::Charged { is_refused, has_own_limit, is_changed } => {
-                let before = entry.standing.in_generation(generation);
-                entry.standing = Standing::new(is_refused, has_own_limit).in_generation(generation);
-                is_changed || entry.standing != before
+                let before = entry.retention.in_generation(generation);
+                entry.retention =
+                    Retention::new(is_refused, has_own_limit).in_generation(generation);
+                is_changed || entry.retention != before
             }
         };
         match fresh {
@@ -109,9 +110,9 @@ impl<S> KeyMap<S> {
         }
     }
 
-    /// Removes an entry that still has this standing.
-    pub(super) fn evict(&mut self, key: &HashedKey<'_>, standing: Standing) -> bool {
-        let is_evicted = self.take(key, |entry| entry.standing == standing);
+    /// Removes an entry that still has this retention.
+    pub(super) fn evict(&mut self, key: &HashedKey<'_>, retention: Retention) -> bool {
+        let is_evicted = self.take(key, |entry| entry.retention == retention);
         if is_evicted {
             self.note_change(key);
         }
@@ -142,41 +143,41 @@ impl<S> KeyMap<S> {
         &mut self,
         is_whole: bool,
         hasher: &KeyHasher,
-        mut show: impl FnMut(KeyId, Option<(Standing, &S)>),
+        mut show: impl FnMut(KeyId, Option<(Retention, &S)>),
     ) -> bool {
         let (noted, entries) = (self.changed.len(), &self.entries);
         for key in self.changed.drain() {
             match entries.find(hasher.hash(&key), |entry| entry.key == key) {
                 Some(_) if is_whole => {}
-                entry => show(key, entry.map(|entry| (entry.standing, &entry.state))),
+                entry => show(key, entry.map(|entry| (entry.retention, &entry.state))),
             }
         }
         self.changed.shrink_to(2 * noted, |key| hasher.hash(key));
         if is_whole {
-            entries.iter().for_each(|entry| show(entry.key, Some((entry.standing, &entry.state))));
+            entries.iter().for_each(|entry| show(entry.key, Some((entry.retention, &entry.state))));
         }
         !std::mem::take(&mut self.has_unnoted_changes)
     }
 
     /// Makes a key's entry what the state file has.
-    pub(super) fn restore(&mut self, key: &HashedKey<'_>, standing: Standing, state: Option<S>) {
+    pub(super) fn restore(&mut self, key: &HashedKey<'_>, retention: Retention, state: Option<S>) {
         let Some(state) = state else {
             self.take(key, |_| true);
             return;
         };
-        let standing = standing.in_generation(self.size.generation());
-        let entry = KeyEntry { key: key.id, standing, state };
+        let retention = retention.in_generation(self.size.generation());
+        let entry = KeyEntry { key: key.id, retention, state };
         match self.entries.find_mut(key.hash, |known| known.key == key.id) {
             Some(known) => *known = entry,
             None => self.insert(key, entry),
         }
     }
 
-    pub(super) fn survey(&mut self, mut show: impl FnMut(KeyId, Standing, &mut S)) {
+    pub(super) fn survey(&mut self, mut show: impl FnMut(KeyId, Retention, &mut S)) {
         let generation = self.size.generation();
         for entry in &mut self.entries {
-            entry.standing = entry.standing.with_bounded_age(generation);
-            show(entry.key, entry.standing, &mut entry.state);
+            entry.retention = entry.retention.with_bounded_age(generation);
+            show(entry.key, entry.retention, &mut entry.state);
         }
     }
 

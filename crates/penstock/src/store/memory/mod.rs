@@ -7,11 +7,11 @@ mod counter_table;
 mod eviction;
 mod key_hash;
 mod key_map;
-mod record;
 mod registry;
+mod retention;
+mod saved_entry;
 mod saving;
 mod shard;
-mod standing;
 #[cfg(test)]
 mod tests;
 mod victims;

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::MemoryStore;
 use super::key_hash::SHARDS;
-use super::record::{Batches, Record};
 use super::registry::KnownTable;
+use super::saved_entry::{Batches, SavedEntry};
 use crate::policy::{Algorithm, Limit, TierSettings, Window};
 use crate::time::Moment;
 
@@ -72,7 +72,7 @@ impl MemoryStore {
         info.size.is_kept.store(true, Relaxed);
         let mut records = 0;
         while !batch.is_empty() {
-            let record = Record::take(&mut batch)?;
+            let record = SavedEntry::take(&mut batch)?;
             let key = self.shards.hasher.hashed(record.key);
             let mut shard = self.shards.lock(key.shard());
             let expires_at = shard.table(&info).restore(&key, record, now)?;

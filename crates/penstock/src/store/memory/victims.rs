@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use super::standing::{Part, Standing};
+use super::retention::{EntryKind, Retention};
 use crate::request::KeyId;
 
 #[derive(Clone, Copy)]
@@ -16,27 +16,27 @@ pub(super) struct Candidate {
     pub table: u32,
     pub spent: u32,
     pub age: u16,
-    pub standing: Standing,
-    pub part: Part,
+    pub retention: Retention,
+    pub part: EntryKind,
 }
 
 impl Candidate {
     /// Of two that have spent the same the younger goes, so that a flood gains nothing by a draw.
     fn worth(&self) -> (u32, bool, u16) {
-        (self.spent, self.standing.is_refused(), self.age)
+        (self.spent, self.retention.is_refused(), self.age)
     }
 }
 
 /// Up to `wanted` victims.
 pub(super) fn choose(mut sample: Vec<Candidate>, wanted: usize) -> Vec<Candidate> {
     // Clients may be able to claim a plan, so even these have a bound.
-    let own_limits = sample.iter().filter(|it| it.standing.has_own_limit()).count();
+    let own_limits = sample.iter().filter(|it| it.retention.has_own_limit()).count();
     let spared = own_limits.min(sample.len() / 2);
-    spare(&mut sample, spared, |it| (it.standing.has_own_limit(), it.worth()));
+    spare(&mut sample, spared, |it| (it.retention.has_own_limit(), it.worth()));
 
     let share = sample.len() / 4;
     spare(&mut sample, share, |it| Reverse((it.age, it.spent)));
-    let (refused, ordinary) = sample.into_iter().partition(|it| it.standing.is_refused());
+    let (refused, ordinary) = sample.into_iter().partition(|it| it.retention.is_refused());
     let mut victims = beyond_share(refused, share);
     victims.append(&mut beyond_share(ordinary, share));
 

@@ -1,5 +1,5 @@
 -- Runs a batch of jobs at one instant, with one read of their counters and one write to each that
--- changed. It repeats the memory store's rules; `wire.rs` describes the arguments and the reply.
+-- changed. It repeats the memory store's rules; `script/encoding.rs` describes the arguments and the reply.
 
 local batch, pack = require('batch'), struct.pack
 local reply, replies = { pack('>d', batch.real_now) }, 1

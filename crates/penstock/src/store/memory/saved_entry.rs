@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut};
 
-use super::standing::{Part, Standing};
+use super::retention::{EntryKind, Retention};
 use crate::algorithm::Saved;
 use crate::request::KeyId;
 use crate::time::Moment;
@@ -31,14 +31,19 @@ impl Batches {
     }
 
     /// Without an entry, the record removes the key's.
-    pub(super) fn push(&mut self, key: KeyId, part: Part, entry: Option<(Standing, &impl Saved)>) {
+    pub(super) fn push(
+        &mut self,
+        key: KeyId,
+        part: EntryKind,
+        entry: Option<(Retention, &impl Saved)>,
+    ) {
         let mut out = self.batches.pop_if(|last| last.len() < BATCH_BYTES).unwrap_or_default();
-        let standing = entry.map(|(standing, _)| standing).unwrap_or_default();
+        let retention = entry.map(|(retention, _)| retention).unwrap_or_default();
         out.put_slice(&key.to_bytes());
         out.put_u8(
-            u8::from(part == Part::Block) * BLOCK
-                + u8::from(standing.is_refused()) * REFUSED
-                + u8::from(standing.has_own_limit()) * OWN_LIMIT,
+            u8::from(part == EntryKind::Block) * BLOCK
+                + u8::from(retention.is_refused()) * REFUSED
+                + u8::from(retention.has_own_limit()) * OWN_LIMIT,
         );
         out.put_u16(0);
         if let Some((_, state)) = entry {
@@ -55,22 +60,22 @@ impl Batches {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
+pub(super) struct SavedEntry<'a> {
     pub key: KeyId,
-    pub part: Part,
-    pub standing: Standing,
+    pub part: EntryKind,
+    pub retention: Retention,
     state: &'a [u8],
 }
 
-impl<'a> Record<'a> {
+impl<'a> SavedEntry<'a> {
     /// Takes the first record off a batch. `None` is a malformed one.
     pub(super) fn take(batch: &mut &'a [u8]) -> Option<Self> {
         let key = KeyId::from_bytes(batch.split_off(..12)?.try_into().ok()?);
         let (marks, length) = (batch.try_get_u8().ok()?, batch.try_get_u16().ok()?);
         Some(Self {
             key,
-            part: if marks & BLOCK == 0 { Part::Meter } else { Part::Block },
-            standing: Standing::new(marks & REFUSED != 0, marks & OWN_LIMIT != 0),
+            part: if marks & BLOCK == 0 { EntryKind::Meter } else { EntryKind::Block },
+            retention: Retention::new(marks & REFUSED != 0, marks & OWN_LIMIT != 0),
             state: batch.split_off(..usize::from(length))?,
         })
     }

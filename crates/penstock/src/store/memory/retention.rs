@@ -2,21 +2,21 @@
 
 /// Which of a key's two entries in a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Part {
+pub(super) enum EntryKind {
     Meter,
     Block,
 }
 
 /// Two marks, and the generation in which the entry was last charged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Standing(u16);
+pub(super) struct Retention(u16);
 
 const REFUSED: u16 = 1 << 15;
 const OWN_LIMIT: u16 = 1 << 14;
 const GENERATION: u16 = OWN_LIMIT - 1;
 const OLDEST: u16 = GENERATION / 2;
 
-impl Standing {
+impl Retention {
     pub(super) fn new(is_refused: bool, has_own_limit: bool) -> Self {
         Self(u16::from(is_refused) * REFUSED + u16::from(has_own_limit) * OWN_LIMIT)
     }
