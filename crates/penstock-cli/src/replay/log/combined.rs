@@ -42,6 +42,9 @@ impl<'a> Head<'a> {
     /// An address before the peer is a virtual host or a forwarded client. It is offered as both,
     /// since only a policy that trusts the peer takes it for the client.
     fn after(before: &'a [u8], peer: IpAddr, hops: &'a [u8]) -> Self {
+        if before.is_empty() {
+            return Self { host: &[], peer, hops };
+        }
         // Collectors put `nginx[12]:` and `web-1 |` first.
         let is_host = before.last().is_some_and(|last| last.is_ascii_alphanumeric())
             || (before.ends_with(b"]") && address(before).is_some());

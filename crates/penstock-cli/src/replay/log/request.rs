@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use memchr::memrchr;
 use penstock::adapter::parse_address;
 use percent_encoding::percent_encode_byte;
 
@@ -11,8 +12,7 @@ const LONGEST_METHOD: usize = 32;
 pub fn split_request(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let space = line.iter().position(|&byte| byte == b' ')?;
     let (method, rest) = line.split_at(space);
-    let target = match rest.iter().rposition(|&byte| byte == b' ').map(|space| rest.split_at(space))
-    {
+    let target = match memrchr(b' ', rest).map(|space| rest.split_at(space)) {
         Some((target, version)) if version.starts_with(b" HTTP/") => target,
         _ => rest,
     };
@@ -58,10 +58,11 @@ pub fn address(text: &[u8]) -> Option<IpAddr> {
 
 /// The peer, and the hops before it where the log has a forwarded list in the address's place.
 pub fn peer_and_hops(text: &[u8]) -> Option<(IpAddr, &[u8])> {
-    match text.iter().rposition(|&byte| byte == b',') {
-        Some(comma) => Some((address(text[comma + 1..].trim_ascii())?, &text[..comma])),
-        None => Some((address(text.trim_ascii())?, &[])),
+    if let Some(peer) = address(text) {
+        return Some((peer, &[]));
     }
+    let comma = memrchr(b',', text)?;
+    Some((address(&text[comma + 1..])?, &text[..comma]))
 }
 
 pub fn status(text: &[u8]) -> Option<u16> {

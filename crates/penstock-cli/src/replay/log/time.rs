@@ -32,6 +32,11 @@ impl TimeReader {
         }
         self.last
     }
+
+    /// What `read` last returned.
+    pub fn last(&self) -> Option<Millis> {
+        self.last
+    }
 }
 
 fn parse(text: &str) -> Option<Timestamp> {

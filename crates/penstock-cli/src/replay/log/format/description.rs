@@ -2,7 +2,7 @@
 
 use super::super::escape::Escapes;
 
-/// Each variable takes a level of the matcher's recursion.
+/// Far more than any server has variables.
 const MOST_PIECES: usize = 400;
 
 #[derive(Clone, Debug)]

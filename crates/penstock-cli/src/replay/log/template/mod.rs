@@ -1,17 +1,19 @@
 //! A format, made ready to cut lines into the values that are wanted.
 
 mod attempt;
+mod step;
+mod stop;
 mod value;
 
-use std::ops::Range;
+use memchr::memchr;
 
 use self::attempt::Attempt;
-use self::value::{Shape, Step, Value};
+use self::step::{Step, steps_of};
+use self::value::Shape;
 use super::escape::{Escapes, without_backslashes, without_pluses};
 use super::field::{Field, Names};
 use super::format::{LogFormat, Piece};
 use super::found::Found;
-use super::time::TimeReader;
 use crate::numbers::Millis;
 
 pub struct Template {
@@ -22,12 +24,10 @@ pub struct Template {
     /// Whether it describes JSON, as nginx's formats often do.
     pub is_json: bool,
     pub logs_query: bool,
-    /// By step: where its value lies in the last line.
-    spans: Vec<Range<usize>>,
-    /// By step.
-    times: Vec<TimeReader>,
     /// The step with the best name for the time, if that is read while it is matched.
     time_step: Option<usize>,
+    /// The steps whose values go to `found`.
+    wanted: Vec<usize>,
     scratch: Vec<u8>,
 }
 
@@ -42,32 +42,27 @@ pub struct Matched<'a> {
 impl Template {
     pub fn new(format: &LogFormat, names: &Names) -> Self {
         let pieces = &format.pieces;
-        let step = |(index, piece): (usize, &Piece)| match piece {
-            Piece::Text(text) => Step::Text(text.as_bytes().into()),
-            Piece::MayEnd => Step::MayEnd,
-            Piece::Variable(name) => Step::Value(Value::new(name, format, index, names)),
-            Piece::Time(_) => Step::Value(Value::new("time_local", format, index, names)),
-        };
-        let times = pieces.iter().map(|piece| match piece {
-            Piece::Time(layout) => TimeReader::new(Some(layout.clone())),
-            _ => TimeReader::default(),
-        });
-        let steps: Vec<_> = pieces.iter().enumerate().map(step).collect();
-        let timed = steps.iter().enumerate().filter_map(|(index, step)| match step {
-            Step::Value(value) => Some((value.rank_in(Field::Time)?, index, value.shape)),
-            _ => None,
+        let steps = steps_of(format, names);
+        let timed = steps.iter().enumerate().filter_map(|(index, step)| {
+            let value = step.value.as_ref()?;
+            Some((value.rank_in(Field::Time)?, index, value.shape))
         });
         let best = timed.min_by_key(|&(rank, ..)| rank).filter(|it| it.2 == Shape::Time);
+        let time_step = best.map(|(_, index, _)| index);
+        // The time is read by then, so its text is needed only for some other field.
+        let is_wanted = |&index: &usize| {
+            let places = steps[index].value.as_ref().map_or(0, |value| value.places.len());
+            places > usize::from(time_step == Some(index))
+        };
         let mut template = Self {
+            wanted: (0..steps.len()).filter(is_wanted).collect(),
             steps,
-            time_step: best.map(|(_, index, _)| index),
+            time_step,
             escapes: format.escapes,
             is_loose: format.is_loose,
             is_router: format.is_router,
             is_json: matches!(pieces.first(), Some(Piece::Text(text)) if text.starts_with('{')),
             logs_query: pieces.contains(&Piece::Variable("request_uri".to_owned())),
-            spans: vec![0..0; pieces.len()],
-            times: times.collect(),
             scratch: Vec::new(),
         };
         template.logs_query |= template.has(Field::Request) || template.has(Field::Query);
@@ -75,7 +70,7 @@ impl Template {
     }
 
     fn has(&self, field: Field) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Value(value) if value.fills(field)))
+        self.steps.iter().flat_map(|step| &step.value).any(|value| value.fills(field))
     }
 
     /// What no request can be replayed without, if the format lacks it.
@@ -93,32 +88,21 @@ impl Template {
 
     /// Fills `found`, if the line matches.
     pub fn read<'a>(&mut self, line: &'a [u8], found: &mut Found) -> Option<Matched<'a>> {
-        let attempt = Attempt {
-            steps: &self.steps,
-            spans: &mut self.spans,
-            times: &mut self.times,
-            line,
-            is_loose: self.is_loose,
-            has_backslashes: self.escapes == Escapes::Backslashes,
-            effort: 0,
-        };
-        let (steps, end) = attempt.run()?;
+        let has_backslashes = self.escapes == Escapes::Backslashes && memchr(b'\\', line).is_some();
+        let (matched, end) =
+            Attempt::new(line, self.is_loose, has_backslashes).run(&mut self.steps)?;
         found.clear();
-        let mut time = None;
-        for (index, step) in self.steps[..steps].iter().enumerate() {
-            let Step::Value(value) = step else { continue };
-            if value.places.is_empty() {
-                continue;
-            }
-            let text = match &line[self.spans[index].clone()] {
+        let steps = &self.steps[..matched];
+        for Step { value, span, .. } in self.wanted.iter().map_while(|&index| steps.get(index)) {
+            let Some(value) = value else { continue };
+            let text = match &line[span.clone()] {
                 [b'"', inner @ .., b'"'] if value.may_bring_quotes => inner,
                 text => text,
             };
-            if self.time_step == Some(index) {
-                time = self.times[index].read(text);
-            }
             let text = match self.escapes {
-                Escapes::Backslashes => without_backslashes(text, &mut self.scratch),
+                Escapes::Backslashes if has_backslashes => {
+                    without_backslashes(text, &mut self.scratch)
+                }
                 Escapes::Pluses if !value.fills(Field::Path) && !value.fills(Field::Query) => {
                     without_pluses(text, value.fills(Field::Agent), &mut self.scratch)
                 }
@@ -126,6 +110,7 @@ impl Template {
             };
             found.offer(&value.places, text);
         }
+        let time = self.time_step.and_then(|index| steps.get(index)?.value.as_ref()?.times.last());
         Some(Matched { time, tail: &line[end..] })
     }
 }

@@ -3,12 +3,7 @@
 use super::super::escape::Escapes;
 use super::super::field::{Field, Names, Place, push_plain};
 use super::super::format::{LogFormat, Piece};
-
-pub enum Step {
-    Text(Box<[u8]>),
-    Value(Value),
-    MayEnd,
-}
+use super::super::time::TimeReader;
 
 pub struct Value {
     pub places: Vec<Place>,
@@ -18,8 +13,7 @@ pub struct Value {
     pub is_quoted: bool,
     /// Whether quotes around it are no part of it, though the format shows none.
     pub may_bring_quotes: bool,
-    /// Where no text follows it: the bytes that end it.
-    pub stops: &'static [u8],
+    pub times: TimeReader,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,21 +28,26 @@ pub enum Shape {
 }
 
 impl Value {
-    /// Of the piece at `index` in the format.
-    pub fn new(name: &str, format: &LogFormat, index: usize, names: &Names) -> Self {
+    /// Of the piece at `index` in the format. A time may have a `layout`.
+    pub fn new(
+        name: &str,
+        layout: Option<&str>,
+        format: &LogFormat,
+        index: usize,
+        names: &Names,
+    ) -> Self {
         let mut plain = String::new();
         push_plain(&mut plain, name);
         let (before, after) = (format.pieces[..index].last(), format.pieces.get(index + 1));
         let is_quoted = matches!(before, Some(Piece::Text(text)) if text.ends_with('"'))
             && matches!(after, Some(Piece::Text(text)) if text.starts_with('"'));
-        let is_before_path = matches!(after, Some(Piece::Variable(next)) if next.ends_with("uri"));
         let mut value = Self {
             places: names.places(&plain).unwrap_or_default().to_vec(),
             shape: shape_of(&plain),
             is_list: false,
             is_quoted,
             may_bring_quotes: !is_quoted && plain != "combined_head",
-            stops: if is_before_path { b" \t/" } else { b" \t" },
+            times: TimeReader::new(layout.map(str::to_owned)),
         };
         let is_addresses = value.fills(Field::Address) || value.fills(Field::Forwarded);
         value.is_list = is_addresses || plain.starts_with("upstream_");
