@@ -7,6 +7,8 @@ use crate::numbers::Millis;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry<'a> {
     pub time: Millis,
+    /// Which clock and counters replay it. `order` moves a line that comes too late past lane 0.
+    pub lane: u8,
     pub address: IpAddr,
     pub status: Option<u16>,
     pub live: Live,
@@ -45,13 +47,14 @@ impl<'a> Entry<'a> {
         let Live { sequence, duration, was_refused, was_rejected, follows_gap } = self.live;
         let flags = [self.address.is_ipv6(), was_refused, was_rejected, follows_gap];
         let flags = flags.iter().rfold(0, |bits, &flag| bits << 1 | u32::from(flag));
+        let marks = u32::from(self.lane) << 24 | flags << 16 | u32::from(self.status.unwrap_or(0));
         let [method, target, extras] = [self.method, self.target, self.extras.0];
         let words = [
             self.time,
             address as u64,
             (address >> 64) as u64,
             pair(sequence, duration),
-            pair(flags << 16 | u32::from(self.status.unwrap_or(0)), method.len() as u32),
+            pair(marks, method.len() as u32),
             pair(target.len() as u32, extras.len() as u32),
         ];
         out.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
@@ -75,6 +78,7 @@ impl<'a> Entry<'a> {
         *bytes = rest;
         Some(Self {
             time: word(0),
+            lane: (marks >> 24) as u8,
             address: match flag(0) {
                 true => Ipv6Addr::from_bits(u128::from(word(2)) << 64 | u128::from(word(1))).into(),
                 false => Ipv4Addr::from_bits(word(1) as u32).into(),

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use hashbrown::HashMap;
 use http::StatusCode;
-use penstock::{Allowance, Decision, KeyId, Limiter, ManualClock, Request, Settlement};
+use penstock::internal::TierSettings;
+use penstock::{Allowance, Decision, KeyId, Limiter, ManualClock, Policy, Request, Settlement};
 
 use super::entry::Entry;
-use super::scope::{Scope, Trial};
+use super::scope::Scope;
 use crate::numbers::Millis;
 use crate::trial::waiting::WaitingRequests;
 
@@ -47,14 +48,14 @@ pub struct Lane<'a> {
 }
 
 impl<'a> Lane<'a> {
-    pub fn new(trial: &Trial, scope: &'a Scope) -> Result<Self> {
+    pub fn new(policy: Policy, scope: &'a Scope) -> Result<Self> {
         let clock = ManualClock::at(0);
         Ok(Self {
             scope,
-            limiter: Limiter::builder(trial.policy.clone()).clock(&clock).with_bodies().build()?,
+            limiter: Limiter::builder(policy).clock(&clock).with_bodies().build()?,
             held: WaitingRequests::new(clock.clone()),
             clock,
-            awaits_responses: trial.awaits_responses,
+            awaits_responses: scope.replayed.tiers.iter().any(TierSettings::awaits_response),
             requests: 0,
             held_entries: HashMap::new(),
             unanswered: BTreeMap::new(),
@@ -127,7 +128,7 @@ impl<'a> Lane<'a> {
             .fold(settlement, |settlement, (name, amount)| settlement.usage(name, amount));
         // Or else all whose key is unknown would together spend more than any limit.
         let unknown = decision.tiers().iter().filter(|tier| tier.key_id() == KeyId::UNKNOWN);
-        (unknown.filter_map(|tier| scope.settings.tiers.get(tier.position())))
+        (unknown.filter_map(|tier| scope.replayed.tiers.get(tier.position())))
             .fold(settlement, |settlement, tier| settlement.units_in(&tier.name, 0))
     }
 }

@@ -11,7 +11,6 @@ mod log;
 mod order;
 mod player;
 mod progress;
-mod recall;
 mod report;
 mod scope;
 mod secret;
@@ -31,7 +30,7 @@ pub use self::log::{FieldMapping, LogFormat};
 use self::log::{Hints, Parser};
 use self::player::Player;
 pub use self::report::Report;
-use self::scope::{LogSurvey, Scope, Trial};
+use self::scope::{LogSurvey, Scope};
 use self::source::LogFile;
 use self::suggest::Recording;
 use self::tally::Totals;
@@ -62,26 +61,26 @@ pub fn replay(
 
     let scope = Scope::new(policy, &survey);
     let mut tally = Totals::new(&scope, lists_all_clients);
-    let mut player = Player::new(Trial::of(&scope.settings), &scope);
+    let mut player = Player::new(scope.replayed.clone(), &scope);
     let mut recording =
         suggests.then(|| Recording::new(policy.tiers.len())).transpose().context(NO_ROOM)?;
     parser.keep_only(&scope.extras);
-    let mut watch = |lane, entry: &Entry<'_>, turn: Option<Turn<'_>>| {
+    let mut watch = |entry: &Entry<'_>, turn: Option<Turn<'_>>| {
         if !matches!(turn, Some(Turn::Held)) {
-            tally.count(lane, entry, turn.and_then(Turn::decision));
+            tally.count(entry, turn.and_then(Turn::decision));
         }
         match recording.as_mut().zip(turn) {
-            Some((recording, turn)) => recording.add(lane, entry, turn).context(NO_ROOM),
+            Some((recording, turn)) => recording.add(entry, turn).context(NO_ROOM),
             None => Ok(()),
         }
     };
-    let intake = order::merge(sources, parser, |lane, entry| match scope.stays_rejected(entry) {
-        true => watch(lane, entry, None),
-        false => player.play(lane, entry, |entry, turn| watch(lane, entry, Some(turn))),
+    let intake = order::merge(sources, parser, |entry| match scope.stays_rejected(entry) {
+        true => watch(entry, None),
+        false => player.play(entry, |entry, turn| watch(entry, Some(turn))),
     })?;
-    player.finish(|lane, entry, turn| watch(lane, entry, Some(turn)))?;
+    player.finish(|entry, turn| watch(entry, Some(turn)))?;
 
-    let mut report = Report::new(policy, &scope, names, intake, tally);
+    let mut report = Report::new(&scope, names, intake, tally);
     if let Some(recording) = &mut recording {
         progress::trying_limits(&progress, report.tiers.len());
         for (index, tier) in progress.wrap_iter(report.tiers.iter_mut().enumerate()) {

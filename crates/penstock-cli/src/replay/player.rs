@@ -4,18 +4,19 @@ use anyhow::Result;
 use bytes::BytesMut;
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, COOKIE, ORIGIN};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use penstock::{Attrs, Peer, Request};
+use penstock::internal::{Settings, policy_of};
+use penstock::{Attrs, Peer, Policy, Request};
 use smallvec::SmallVec;
 
 use super::entry::Entry;
 use super::lane::{Lane, Turn};
 use super::log::Extra;
-use super::scope::{FORWARDED_FOR, REFUSED_BY, Scope, Trial};
+use super::scope::{FORWARDED_FOR, REFUSED_BY, Scope};
 use crate::logging::counter_list;
 use crate::numbers::Millis;
 
 pub struct Player<'a> {
-    trial: Trial,
+    policy: Policy,
     scope: &'a Scope,
     lanes: Vec<Lane<'a>>,
     headers: HeaderMap,
@@ -32,19 +33,26 @@ struct Logged<'e> {
 }
 
 impl<'a> Player<'a> {
-    pub fn new(trial: Trial, scope: &'a Scope) -> Self {
-        Self { trial, scope, lanes: Vec::new(), headers: HeaderMap::new(), arena: BytesMut::new() }
+    /// `settings` are those that the scope replays, perhaps with other limits.
+    pub fn new(settings: Settings, scope: &'a Scope) -> Self {
+        Self {
+            policy: policy_of(settings),
+            scope,
+            lanes: Vec::new(),
+            headers: HeaderMap::new(),
+            arena: BytesMut::new(),
+        }
     }
 
     /// Puts one request to its lane's limiter. `watch` sees it, and any that were held until now.
     pub fn play(
         &mut self,
-        lane: usize,
         entry: &Entry<'_>,
         watch: impl FnMut(&Entry<'_>, Turn<'_>) -> Result<()>,
     ) -> Result<()> {
+        let lane = usize::from(entry.lane);
         while self.lanes.len() <= lane {
-            self.lanes.push(Lane::new(&self.trial, self.scope)?);
+            self.lanes.push(Lane::new(self.policy.clone(), self.scope)?);
         }
         let method = Method::from_bytes(entry.method)?;
         let Logged { host, attrs, counters } = self.read_extras(&method, entry);
@@ -52,7 +60,7 @@ impl<'a> Player<'a> {
         let mut keys = SmallVec::new();
         if !self.scope.needs.is_empty() {
             let values: SmallVec<[_; 8]> = entry.extras.collect();
-            let client = (entry.address, self.scope.settings.clients.ipv6_prefix);
+            let client = (entry.address, self.scope.replayed.clients.ipv6_prefix);
             for needs in self
                 .scope
                 .needs
@@ -71,14 +79,9 @@ impl<'a> Player<'a> {
         self.lanes[lane].play(&request, entry, watch)
     }
 
-    /// Shows `watch` the requests that are still held, each with its lane.
-    pub fn finish(
-        self,
-        mut watch: impl FnMut(usize, &Entry<'_>, Turn<'_>) -> Result<()>,
-    ) -> Result<()> {
-        self.lanes.into_iter().enumerate().try_for_each(|(index, mut lane)| {
-            lane.catch_up(Millis::MAX, |entry, turn| watch(index, entry, turn))
-        })
+    /// Shows `watch` the requests that are still held.
+    pub fn finish(self, mut watch: impl FnMut(&Entry<'_>, Turn<'_>) -> Result<()>) -> Result<()> {
+        self.lanes.into_iter().try_for_each(|mut lane| lane.catch_up(Millis::MAX, &mut watch))
     }
 
     /// Fills in the headers, and returns the rest.
@@ -106,10 +109,11 @@ impl<'a> Player<'a> {
         if entry.live.was_refused {
             attrs = attrs.with(REFUSED_BY, live_tier);
         }
+        let policy = &self.scope.replayed;
         // A log shows no more of a preflight than its method.
         if method == Method::OPTIONS
-            && let Some(origin) = self.trial.cors_origin.clone()
-            && !self.trial.tier_names.iter().any(|name| name == live_tier)
+            && let Some(origin) = policy.response.cors_origins.first()
+            && !policy.tiers.iter().any(|tier| tier.name == live_tier)
         {
             self.headers.remove(ORIGIN);
             self.add_header(ORIGIN, origin.as_bytes());

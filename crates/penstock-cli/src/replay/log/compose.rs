@@ -20,7 +20,7 @@ const NEVER_COUNTED: u16 = 999;
 
 /// What is known of a line besides its values.
 #[derive(Default)]
-pub struct Setting<'a> {
+pub struct Known<'a> {
     pub time: Option<Millis>,
     pub tail: &'a [u8],
     pub logs_query: bool,
@@ -52,12 +52,12 @@ impl Composer {
     pub fn entry(&self) -> Option<Entry<'_>> {
         let (time, address, status, live) = self.last?;
         let (method, target, extras) = (&self.method, &self.target, Values(&self.extras));
-        Some(Entry { time, address, status, live, method, target, extras })
+        Some(Entry { time, lane: 0, address, status, live, method, target, extras })
     }
 
-    pub fn compose(&mut self, found: &Found, setting: &Setting<'_>) -> Result<(), Skip> {
+    pub fn compose(&mut self, found: &Found, known: &Known<'_>) -> Result<(), Skip> {
         let head = sender(found).ok_or(Skip::Address)?;
-        let time = setting.time.or_else(|| self.time(found)).ok_or(Skip::Time)?;
+        let time = known.time.or_else(|| self.time(found)).ok_or(Skip::Time)?;
         let (method, target) = split_request(found.get(Field::Request))
             .unwrap_or((found.get(Field::Method), found.get(Field::Path)));
         if !is_request(method, target) {
@@ -68,25 +68,25 @@ impl Composer {
 
         self.extras.clear();
         for (extra, slot) in &self.wanted {
-            let is_logged = found.is_logged(*slot) || setting.is_in_log.get(*slot) == Some(&true);
+            let is_logged = found.is_logged(*slot) || known.is_in_log.get(*slot) == Some(&true);
             let logged = is_logged.then(|| found.value(*slot));
             let unless_empty = |value| Some(value).filter(|value: &&[u8]| !value.is_empty());
             let value = match extra {
                 Extra::Query => {
-                    (setting.logs_query || self.target.contains(&b'?')).then_some(QUERY_LOGGED)
+                    (known.logs_query || self.target.contains(&b'?')).then_some(QUERY_LOGGED)
                 }
                 Extra::Host => unless_empty(head.host).or_else(|| host_in(target)).or(logged),
-                Extra::Forwarded => unless_empty(forwarded_in(setting.tail, head.hops)),
-                Extra::Tier | Extra::Counters => logged.filter(|_| setting.is_own_log),
+                Extra::Forwarded => unless_empty(forwarded_in(known.tail, head.hops)),
+                Extra::Tier | Extra::Counters => logged.filter(|_| known.is_own_log),
                 _ => logged.filter(|value| !is_redacted(value)),
             };
             push_value(&mut self.extras, value);
         }
         let status = match found.get(Field::Served) {
-            b"false" if setting.is_own_log => Some(NEVER_COUNTED),
+            b"false" if known.is_own_log => Some(NEVER_COUNTED),
             _ => status(found.get(Field::Status)),
         };
-        let (live, waited) = if setting.is_own_log { live(found) } else { Default::default() };
+        let (live, waited) = if known.is_own_log { live(found) } else { Default::default() };
         self.last = Some((time.saturating_sub(waited), head.peer, status, live));
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::mem::take;
 use memchr::memmem;
 
 use super::combined::Head;
-use super::compose::{Composer, Setting};
+use super::compose::{Composer, Known};
 use super::escape::without_colours;
 use super::field::{Extra, Field, FieldMapping, Names};
 use super::format::{LogFormat, built_in, from_fields};
@@ -179,8 +179,7 @@ impl Parser {
         }
         let (is_own_log, is_in_log) = (has(Field::Outcome), &log.named);
         let logs_query = !is_own_log;
-        composer
-            .compose(found, &Setting { logs_query, is_own_log, is_in_log, ..Setting::default() })
+        composer.compose(found, &Known { logs_query, is_own_log, is_in_log, ..Known::default() })
     }
 
     /// Docker's json-file driver.
@@ -212,5 +211,5 @@ fn read_as(
 ) -> Option<Result<(), Skip>> {
     let matched = template.read(line, found)?;
     let (time, tail, logs_query) = (matched.time, matched.tail, template.logs_query);
-    Some(composer.compose(found, &Setting { time, tail, logs_query, ..Setting::default() }))
+    Some(composer.compose(found, &Known { time, tail, logs_query, ..Known::default() }))
 }

@@ -22,29 +22,26 @@ use super::log::Parser;
 use super::source::{Intake, LogFile};
 use crate::numbers::Millis;
 use relay::relay;
-use reorder::{Lane, Reorder};
+use reorder::{Backlog, Reorder};
 use watermark::Watermark;
 
 /// How far a line may lag behind the lines before it.
 const DISORDER: Millis = 5 * 60 * 1000;
 const MOST_LANES: usize = 100;
 
-/// Hands every usable line to `take`, with its lane. Within a lane, time never goes back.
+/// Hands every usable line to `take`. Within a lane, time never goes back.
 pub fn merge(
     sources: Vec<LogFile>,
     mut parser: Parser,
-    take: impl FnMut(usize, &Entry<'_>) -> Result<()>,
+    take: impl FnMut(&Entry<'_>) -> Result<()>,
 ) -> Result<Intake> {
-    relay(
-        move |send| read_in_order(sources, &mut parser, |lane, entry| send(lane as u8, entry)),
-        take,
-    )
+    relay(move |send| read_in_order(sources, &mut parser, send), take)
 }
 
 fn read_in_order(
     mut sources: Vec<LogFile>,
     parser: &mut Parser,
-    mut take: impl FnMut(usize, &Entry<'_>) -> Result<()>,
+    mut send: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<Intake> {
     // Ties must not depend on the order of the arguments.
     sources.sort_by(|one, other| one.name.cmp(&other.name));
@@ -62,27 +59,27 @@ fn read_in_order(
             continue;
         };
         let (lane, settled) = (lane?, watermark.min(time).saturating_sub(DISORDER));
-        reorder.release(&mut lanes[lane], settled, |entry| take(lane, entry))?;
+        reorder.release(&mut lanes[lane], settled, &mut send)?;
         watermarks[index].observe(time);
         *hindmost = Reverse((watermarks[index].time(), index));
     }
-    for (index, lane) in lanes.iter_mut().enumerate() {
-        reorder.release(lane, Millis::MAX, |entry| take(index, entry))?;
+    for lane in &mut lanes {
+        reorder.release(lane, Millis::MAX, &mut send)?;
     }
     intake.skipped.ensure_any_used(sources.len())?;
     Ok(intake)
 }
 
 /// Puts an entry in the first lane that has not passed its time.
-fn hold(entry: &Entry<'_>, lanes: &mut Vec<Lane>, reorder: &mut Reorder) -> Result<usize> {
+fn hold(entry: &Entry<'_>, lanes: &mut Vec<Backlog>, reorder: &mut Reorder) -> Result<usize> {
     let lane = lanes.iter().position(|lane| lane.accepts(entry.time)).unwrap_or(lanes.len());
     if lane == lanes.len() {
         ensure!(
             lane < MOST_LANES,
             "the log jumps back in time more than {MOST_LANES} times; give its files one by one, or sort it"
         );
-        lanes.push(Lane::default());
+        lanes.push(Backlog::default());
     }
-    reorder.push(&mut lanes[lane], entry)?;
+    reorder.push(&mut lanes[lane], &Entry { lane: lane as u8, ..*entry })?;
     Ok(lane)
 }

@@ -22,15 +22,15 @@ struct Second {
     tail: Vec<u8>,
 }
 
-/// Entries that will be let go in order of time.
+/// The entries of one lane, which will be let go in order of time.
 #[derive(Default)]
-pub struct Lane {
+pub struct Backlog {
     seconds: VecDeque<Second>,
     /// The time of the last entry let go.
     released: Millis,
 }
 
-impl Lane {
+impl Backlog {
     pub fn accepts(&self, time: Millis) -> bool {
         time >= self.released
     }
@@ -42,13 +42,15 @@ pub struct Reorder {
     spill: SpillFile,
     /// Emptied seconds, whose buffers are used again.
     spare: Vec<Second>,
-    loaded: Vec<u8>,
-    starts: Vec<((Millis, u32), usize)>,
+    /// The entries of a disordered second, while it is let go.
+    unsorted: Vec<u8>,
+    /// Of each entry in `unsorted`: its rank, its start and its end.
+    places: Vec<((Millis, u32), usize, usize)>,
     held: usize,
 }
 
 impl Reorder {
-    pub fn push(&mut self, lane: &mut Lane, entry: &Entry<'_>) -> Result<()> {
+    pub fn push(&mut self, lane: &mut Backlog, entry: &Entry<'_>) -> Result<()> {
         let start = entry.time - entry.time % 1000;
         let found = match lane.seconds.back() {
             Some(last) if last.start == start => Ok(lane.seconds.len() - 1),
@@ -79,58 +81,47 @@ impl Reorder {
         Ok(())
     }
 
-    /// Lets go of every second that ends by `until`.
+    /// Lets go of every second that ends by `until`. Its entries go to `send` as they are written,
+    /// in pieces that may end anywhere.
     pub fn release(
         &mut self,
-        lane: &mut Lane,
+        lane: &mut Backlog,
         until: Millis,
-        mut take: impl FnMut(&Entry<'_>) -> Result<()>,
+        mut send: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         while let Some(mut second) =
             lane.seconds.pop_front_if(|second| second.start + 1000 <= until)
         {
             self.held -= size_of::<Second>() + second.tail.len();
             lane.released = second.latest.0;
-            for place in second.spilled.drain(..) {
-                self.spill.take(place, &mut self.loaded).context(NO_ROOM)?;
-                if !second.disordered {
-                    self.hand_over(&mut take)?;
+            let mut pass_on = |piece: &[u8]| match second.disordered {
+                true => {
+                    self.unsorted.extend_from_slice(piece);
+                    Ok(())
                 }
+                false => send(piece),
+            };
+            for place in second.spilled.drain(..) {
+                pass_on(self.spill.take(place).context(NO_ROOM)?)?;
             }
-            self.loaded.append(&mut second.tail);
-            if second.disordered {
-                self.hand_over_sorted(&mut take)?;
-            } else {
-                self.hand_over(&mut take)?;
-            }
+            pass_on(&second.tail)?;
+            second.tail.clear();
+            self.send_sorted(&mut send)?;
             self.spare.push(second);
         }
         Ok(())
     }
 
-    /// Leaves an entry that the block's end cut short.
-    fn hand_over(&mut self, take: &mut impl FnMut(&Entry<'_>) -> Result<()>) -> Result<()> {
-        let mut rest = self.loaded.as_slice();
+    fn send_sorted(&mut self, mut send: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (mut rest, mut start) = (self.unsorted.as_slice(), 0);
         while let Some(entry) = Entry::read(&mut rest) {
-            take(&entry)?;
+            let end = self.unsorted.len() - rest.len();
+            self.places.push((entry.rank(), start, end));
+            start = end;
         }
-        self.loaded.drain(..self.loaded.len() - rest.len());
-        Ok(())
-    }
-
-    fn hand_over_sorted(&mut self, take: &mut impl FnMut(&Entry<'_>) -> Result<()>) -> Result<()> {
-        let (mut rest, mut start) = (self.loaded.as_slice(), 0);
-        while let Some(entry) = Entry::read(&mut rest) {
-            self.starts.push((entry.rank(), start));
-            start = self.loaded.len() - rest.len();
-        }
-        self.starts.sort_unstable();
-        for entry in
-            self.starts.drain(..).filter_map(|(_, start)| Entry::read(&mut &self.loaded[start..]))
-        {
-            take(&entry)?;
-        }
-        self.loaded.clear();
+        self.places.sort_unstable();
+        self.places.drain(..).try_for_each(|(_, start, end)| send(&self.unsorted[start..end]))?;
+        self.unsorted.clear();
         Ok(())
     }
 }

@@ -23,6 +23,8 @@ pub struct SpillFile {
     file: Option<File>,
     places: u32,
     free: Vec<BlockNumber>,
+    /// The last block that was read.
+    taken: Vec<u8>,
 }
 
 impl SpillFile {
@@ -31,22 +33,22 @@ impl SpillFile {
             self.places += 1;
             BlockNumber(self.places - 1)
         });
-        self.file()?.write_all_at(block, place.offset())?;
+        opened(&mut self.file)?.write_all_at(block, place.offset())?;
         Ok(place)
     }
 
-    /// Appends a block to `out`, and frees its place.
-    pub fn take(&mut self, place: BlockNumber, out: &mut Vec<u8>) -> io::Result<()> {
-        let start = out.len();
-        out.resize(start + BLOCK_SIZE, 0);
+    /// Reads a block, and frees its place.
+    pub fn take(&mut self, place: BlockNumber) -> io::Result<&[u8]> {
         self.free.push(place);
-        self.file()?.read_exact_at(&mut out[start..], place.offset())
+        self.taken.resize(BLOCK_SIZE, 0);
+        opened(&mut self.file)?.read_exact_at(&mut self.taken, place.offset())?;
+        Ok(&self.taken)
     }
+}
 
-    fn file(&mut self) -> io::Result<&File> {
-        Ok(match &mut self.file {
-            Some(file) => file,
-            none => none.insert(tempfile::tempfile()?),
-        })
-    }
+fn opened(file: &mut Option<File>) -> io::Result<&File> {
+    Ok(match file {
+        Some(file) => file,
+        none => none.insert(tempfile::tempfile()?),
+    })
 }

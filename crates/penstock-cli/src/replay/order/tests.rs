@@ -1,16 +1,29 @@
 use std::net::Ipv4Addr;
 
-use super::reorder::{Lane, Reorder};
+use anyhow::Result;
+
+use super::relay::relay;
+use super::reorder::{Backlog, Reorder};
 use crate::replay::entry::{Entry, Live, Values};
 
 /// Pushes entries of these times and sequence numbers, letting go as `merge` does. Returns their
 /// places in the input, in the order in which they came out.
 fn reordered(ranks: &[(u64, u32)], lag: u64) -> Vec<usize> {
-    let (mut reorder, mut lane, mut places) = (Reorder::default(), Lane::default(), Vec::new());
-    let mut take = |entry: &Entry<'_>| {
+    let mut places = Vec::new();
+    let take = |entry: &Entry<'_>| {
         places.push(str::from_utf8(entry.target)?.trim().parse()?);
         Ok(())
     };
+    relay(|send| push_all(ranks, lag, send), take).unwrap();
+    places
+}
+
+fn push_all(
+    ranks: &[(u64, u32)],
+    lag: u64,
+    mut send: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let (mut reorder, mut lane) = (Reorder::default(), Backlog::default());
     for (place, &(time, sequence)) in ranks.iter().enumerate() {
         // Some entries are longer than a block.
         let target =
@@ -18,6 +31,7 @@ fn reordered(ranks: &[(u64, u32)], lag: u64) -> Vec<usize> {
         let (address, live) = (Ipv4Addr::LOCALHOST.into(), Live { sequence, ..Live::default() });
         let entry = Entry {
             time,
+            lane: 0,
             address,
             status: None,
             live,
@@ -26,11 +40,10 @@ fn reordered(ranks: &[(u64, u32)], lag: u64) -> Vec<usize> {
             extras: Values(&[]),
         };
         assert!(lane.accepts(time));
-        reorder.push(&mut lane, &entry).unwrap();
-        reorder.release(&mut lane, time.saturating_sub(lag), &mut take).unwrap();
+        reorder.push(&mut lane, &entry)?;
+        reorder.release(&mut lane, time.saturating_sub(lag), &mut send)?;
     }
-    reorder.release(&mut lane, u64::MAX, &mut take).unwrap();
-    places
+    reorder.release(&mut lane, u64::MAX, send)
 }
 
 #[test]

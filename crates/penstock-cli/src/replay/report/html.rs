@@ -8,8 +8,7 @@ use html_escape::encode_text as text;
 use super::chart::{Bar, Chart};
 use super::words::{Time, advice, left_out, percent};
 use super::{Report, Step, TierReport};
-use crate::numbers::Millis;
-use crate::numbers::{count, counted};
+use crate::numbers::{Millis, count, counted};
 use crate::replay::suggest::Suggestion;
 
 const HEAD: &str = concat!(
@@ -95,16 +94,7 @@ impl Report {
                 true => format!(r##"<a href="#tier-{name}">{name}</a>"##).into(),
                 false => name,
             };
-            let figures = [
-                count(tier.refused),
-                share(tier.refused, tier.judged_requests()),
-                count(tier.clients),
-                count(tier.clients_refused),
-            ];
-            let [refused, share, clients, clients_refused] =
-                figures.map(|figure| if tier.judged { figure } else { "?".to_owned() });
-            let (name, limit) = (format!("{name}{}", badge(tier)), tier.limit_text());
-            [name, limit, count(tier.matched), refused, share, clients, clients_refused]
+            tier.summary(format!("{name}{}", badge(tier)), share)
         });
         out.write_str("<section><h2>Tiers</h2>")?;
         write_table(out, heading, rows)?;
@@ -146,7 +136,7 @@ impl Report {
                 Some(_) => self.time_chart("Refusals", "short", refused).fmt(out)?,
                 None => out.write_str("<p>It refuses only outside the period.</p>")?,
             }
-            write_sufferers(out, tier, self.from.0..=self.to.0)?;
+            write_refusals(out, tier, self.from.0..=self.to.0)?;
         }
         if let Some(suggestion) = &tier.suggestion {
             write_suggestion(out, tier, suggestion)?;
@@ -199,7 +189,7 @@ fn share(part: u64, whole: u64) -> String {
     format!(r#"{}<span class="meter"><i style="width:{width:.1}%"></i></span>"#, text(&words))
 }
 
-fn write_sufferers(
+fn write_refusals(
     out: &mut Formatter<'_>,
     tier: &TierReport,
     period: RangeInclusive<Millis>,

@@ -12,7 +12,7 @@ mod words;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use penstock::internal::{Settings, format_duration};
+use penstock::internal::format_duration;
 use serde::Serialize;
 
 use self::headline::Headline;
@@ -69,12 +69,12 @@ struct Step {
 
 impl Report {
     pub(super) fn new(
-        policy: &Settings,
         scope: &Scope,
         logs: Vec<String>,
         Intake { skipped, agents }: Intake,
         mut tally: Totals<'_>,
     ) -> Self {
+        let policy = &scope.written;
         let timeline = std::mem::take(&mut tally.eras).busiest();
         let notes = notes(scope, &skipped, &tally, tally.requests - timeline.requests());
         let (from, to, step) = (Time(timeline.first), Time(timeline.last), timeline.step);
@@ -139,6 +139,13 @@ impl Report {
     /// The length of a step of the timeline.
     fn step(&self) -> String {
         format_duration(self.step_seconds * 1000)
+    }
+
+    /// Each reason for skipping lines, and how many.
+    fn skipped_text(&self) -> String {
+        let reasons = self.skipped_reasons.iter();
+        let reasons = reasons.map(|(reason, &lines)| format!("{reason} ({})", count(lines)));
+        reasons.collect::<Vec<_>>().join(", ")
     }
 
     /// The step in which a tier refused most.

@@ -7,7 +7,7 @@ use penstock::KeyId;
 use penstock::internal::{KeyPart, KeySpec, Source, WrittenKey};
 use serde::Serialize;
 
-use super::words::{TOP, top};
+use super::words::top;
 use crate::replay::source::Agents;
 use crate::replay::tally::Clients;
 use crate::replay::text::agent_shown;
@@ -27,8 +27,7 @@ pub struct UserAgent {
 }
 
 pub fn busiest_agents(agents: &Agents) -> Vec<UserAgent> {
-    let busiest =
-        top(agents.requests.iter(), TOP, |&(agent, &requests)| (Reverse(requests), agent));
+    let busiest = top(agents.requests.iter(), |&(agent, &requests)| (Reverse(requests), agent));
     busiest
         .map(|(agent, &requests)| UserAgent { user_agent: agent_shown(agent), requests })
         .collect()
@@ -49,7 +48,7 @@ pub fn agents_by_id(key: &KeySpec, agents: &Agents) -> HashMap<KeyId, String> {
 
 pub fn busiest_networks(clients: &mut Clients) -> Vec<Network> {
     let networks = clients.networks().into_iter();
-    let busiest = top(networks, TOP, |(network, tally)| (Reverse(tally.requests), *network));
+    let busiest = top(networks, |(network, tally)| (Reverse(tally.requests), *network));
     let rows = busiest.map(|(network, tally)| Network {
         network: network.to_string(),
         requests: tally.requests,

@@ -18,7 +18,7 @@ impl Report {
         let heading =
             ["TIER", "LIMIT", "MATCHED", "REFUSED", "SHARE", "CLIENTS", "CLIENTS REFUSED"];
         write_columns(out, "", 2, heading, self.tiers.iter().map(summary))?;
-        self.tiers.iter().try_for_each(|tier| self.write_sufferers(out, tier))?;
+        self.tiers.iter().try_for_each(|tier| self.write_refusals(out, tier))?;
         self.write_sources(out)?;
         self.write_suggestions(out)?;
         self.write_skipped(out)?;
@@ -66,7 +66,7 @@ impl Report {
         })
     }
 
-    fn write_sufferers(&self, out: &mut impl Write, tier: &TierReport) -> io::Result<()> {
+    fn write_refusals(&self, out: &mut impl Write, tier: &TierReport) -> io::Result<()> {
         match self.worst_step(tier) {
             Some((time, refused)) => {
                 let (step, refused) = (self.step(), counted(refused, "request"));
@@ -154,27 +154,11 @@ impl Report {
         }
         Ok(())
     }
-
-    pub(super) fn skipped_text(&self) -> String {
-        let reasons = self
-            .skipped_reasons
-            .iter()
-            .map(|(reason, &lines)| format!("{reason} ({})", count(lines)));
-        reasons.collect::<Vec<_>>().join(", ")
-    }
 }
 
 fn summary(tier: &TierReport) -> [String; 7] {
     let name = format!("{}{}", tier.name, if tier.shadow { " (shadow)" } else { "" });
-    let figures = [
-        count(tier.refused),
-        percent(tier.refused, tier.judged_requests()),
-        count(tier.clients),
-        count(tier.clients_refused),
-    ];
-    let [refused, share, clients, clients_refused] =
-        figures.map(|figure| if tier.judged { figure } else { "?".to_owned() });
-    [name, tier.limit_text(), count(tier.matched), refused, share, clients, clients_refused]
+    tier.summary(name, percent)
 }
 
 /// The first `text_columns` are aligned left, and the figures after them right.

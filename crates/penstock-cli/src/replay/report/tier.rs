@@ -77,8 +77,7 @@ impl TierReport {
                 last_refused: refusals.map(|it| Time(it.last)),
             }
         };
-        let worst =
-            top(tally.refused_keys.iter(), TOP, |(_, key)| (Reverse(key.refused), &key.written));
+        let worst = top(tally.refused_keys.iter(), |(_, key)| (Reverse(key.refused), &key.written));
         let all_clients = tally.names.as_ref().map(|names| {
             let mut all: Vec<_> = names.iter().map(|(id, key)| client(id, key)).collect();
             all.sort_unstable_by(|a, b| (b.requests, &a.key).cmp(&(a.requests, &b.key)));
@@ -111,6 +110,20 @@ impl TierReport {
 
     pub(super) fn judged_requests(&self) -> u64 {
         self.matched - self.unjudged
+    }
+
+    /// Its row in the table of tiers. `share` writes a part of a whole.
+    pub(super) fn summary(&self, name: String, share: fn(u64, u64) -> String) -> [String; 7] {
+        let found = |figure| if self.judged { figure } else { "?".to_owned() };
+        [
+            name,
+            self.limit_text(),
+            count(self.matched),
+            found(count(self.refused)),
+            found(share(self.refused, self.judged_requests())),
+            found(count(self.clients)),
+            found(count(self.clients_refused)),
+        ]
     }
 
     pub(super) fn limit_text(&self) -> String {

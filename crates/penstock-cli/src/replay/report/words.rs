@@ -74,16 +74,15 @@ pub fn left_out(outliers: &[Outlier]) -> Option<String> {
         .then(|| format!("{} left out: {list}", counted(outliers.len(), "outlier")))
 }
 
-/// The first `most` items by `rank`.
+/// The first [`TOP`] items by `rank`.
 pub fn top<T, K: Ord>(
     items: impl Iterator<Item = T>,
-    most: usize,
     mut rank: impl FnMut(&T) -> K,
 ) -> impl Iterator<Item = T> {
     let mut items: Vec<T> = items.collect();
-    if items.len() > most {
-        items.select_nth_unstable_by_key(most, &mut rank);
-        items.truncate(most);
+    if items.len() > TOP {
+        items.select_nth_unstable_by_key(TOP, &mut rank);
+        items.truncate(TOP);
     }
     items.sort_unstable_by_key(rank);
     items.into_iter()

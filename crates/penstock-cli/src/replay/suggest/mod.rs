@@ -7,6 +7,7 @@ mod search;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::ops::ControlFlow;
 
@@ -17,9 +18,10 @@ use penstock::{Algorithm, KeyId, TierDecision};
 use serde::Serialize;
 
 pub use self::recording::Recording;
+use super::entry::Entry;
 use super::lane::Turn;
 use super::player::Player;
-use super::scope::{BOUNDLESS, Scope, Trial};
+use super::scope::{BOUNDLESS, Scope};
 use super::text::printable;
 
 #[derive(Serialize)]
@@ -127,7 +129,7 @@ struct Trials<'a> {
 
 impl<'a> Trials<'a> {
     fn written(&self) -> &'a TierSettings {
-        &self.scope.settings.tiers[self.tier]
+        &self.scope.replayed.tiers[self.tier]
     }
 
     /// Reads each client's use off a tier that never refuses. A token bucket has no window of its
@@ -236,24 +238,16 @@ fn replay(
     variant: TierSettings,
     mut watch: impl FnMut(KeyId, &TierDecision) -> ControlFlow<()>,
 ) -> Result<()> {
-    let mut settings = scope.settings.clone();
+    let mut settings = scope.replayed.clone();
     settings.tiers[tier] = variant;
-    let mut player = Player::new(Trial::of(&settings), scope);
-    let mut show = |turn: Turn<'_>| {
+    let mut player = Player::new(settings, scope);
+    let is_done = Cell::new(false);
+    let mut show = |_: &Entry<'_>, turn: Turn<'_>| {
         let counters = turn.decision().into_iter().flat_map(|decision| decision.tiers());
-        (counters.filter(|it| it.position() == tier && it.key_id() != KeyId::UNKNOWN))
-            .try_for_each(|counter| watch(counter.key_id(), counter))
-    };
-    let mut flow = ControlFlow::Continue(());
-    recording.play(tier, |lane, entry| {
-        player.play(lane, entry, |_, turn| {
-            flow = if flow.is_break() { flow } else { show(turn) };
-            Ok(())
-        })?;
-        Ok(flow)
-    })?;
-    player.finish(|_, _, turn| {
-        flow = if flow.is_break() { flow } else { show(turn) };
+        let mut own = counters.filter(|it| it.position() == tier && it.key_id() != KeyId::UNKNOWN);
+        is_done.set(is_done.get() || own.any(|it| watch(it.key_id(), it).is_break()));
         Ok(())
-    })
+    };
+    recording.play(tier, |entry| player.play(entry, &mut show).map(|()| !is_done.get()))?;
+    player.finish(show)
 }

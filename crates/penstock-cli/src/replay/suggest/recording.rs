@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
-use std::ops::ControlFlow;
 
 use anyhow::Result;
 use penstock::TierDecision;
@@ -12,7 +11,7 @@ use crate::replay::lane::Turn;
 
 const BUFFER_SIZE: usize = 64 << 10;
 
-/// Each record is three numbers (lane, one of the request's tiers, length) and an entry.
+/// Each record is two numbers (one of the request's tiers, and a length) and an entry.
 pub struct Recording {
     file: BufWriter<File>,
     /// By tier: its group. Tiers that never meet in a request, even through others, can't sway
@@ -30,7 +29,7 @@ impl Recording {
 
     /// Keeps a request as it arrives. The tiers of one that is held or banned are not known, so it
     /// counts as meeting them all.
-    pub fn add(&mut self, lane: usize, entry: &Entry<'_>, turn: Turn<'_>) -> io::Result<()> {
+    pub fn add(&mut self, entry: &Entry<'_>, turn: Turn<'_>) -> io::Result<()> {
         let (decided, possible) = match turn {
             Turn::Decided(decision) if decision.banned_by().is_none() => (decision.tiers(), 0..0),
             Turn::Decided(_) | Turn::Held => (&[][..], 0..self.groups.len()),
@@ -50,30 +49,28 @@ impl Recording {
         self.entry.clear();
         entry.write(&mut self.entry);
         self.file.write_all(
-            [lane, first, self.entry.len()]
-                .map(|number| (number as u32).to_le_bytes())
-                .as_flattened(),
+            [first, self.entry.len()].map(|number| (number as u32).to_le_bytes()).as_flattened(),
         )?;
         self.file.write_all(&self.entry)
     }
 
-    /// Hands over every request that can sway `tier`, with its lane, until `take` has seen enough.
+    /// Hands over every request that can sway `tier`, for as long as `take` wants more.
     pub fn play(
         &mut self,
         tier: usize,
-        mut take: impl FnMut(usize, &Entry<'_>) -> Result<ControlFlow<()>>,
+        mut take: impl FnMut(&Entry<'_>) -> Result<bool>,
     ) -> Result<()> {
         self.file.rewind()?;
         let mut reader = BufReader::with_capacity(BUFFER_SIZE, self.file.get_ref());
-        let mut head = [[0; 4]; 3];
+        let mut head = [[0; 4]; 2];
         while !reader.fill_buf()?.is_empty() {
             reader.read_exact(head.as_flattened_mut())?;
-            let [lane, first, length] = head.map(|number| u32::from_le_bytes(number) as usize);
+            let [first, length] = head.map(|number| u32::from_le_bytes(number) as usize);
             self.entry.resize(length, 0);
             reader.read_exact(&mut self.entry)?;
             if self.groups[first] == self.groups[tier]
                 && let Some(entry) = Entry::read(&mut self.entry.as_slice())
-                && take(lane, &entry)?.is_break()
+                && !take(&entry)?
             {
                 break;
             }

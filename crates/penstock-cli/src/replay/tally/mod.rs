@@ -76,7 +76,7 @@ impl<'a> Totals<'a> {
     pub fn new(scope: &'a Scope, names_all_keys: bool) -> Self {
         let fresh =
             |_| TierTally { names: names_all_keys.then(HashMap::new), ..Default::default() };
-        let tiers = scope.settings.tiers.iter().map(fresh).collect();
+        let tiers = scope.replayed.tiers.iter().map(fresh).collect();
         Self {
             scope,
             requests: 0,
@@ -92,14 +92,14 @@ impl<'a> Totals<'a> {
             late: 0,
             as_proxy: 0,
             is_sampled: false,
-            clients: Clients::new(scope.settings.clients.ipv6_prefix),
+            clients: Clients::new(scope.replayed.clients.ipv6_prefix),
             tiers,
             eras: Eras::default(),
         }
     }
 
     /// `decision` is `None` for a request that Penstock's own log shows no tier ever saw.
-    pub fn count(&mut self, lane: usize, entry: &Entry<'_>, decision: Option<&Decision>) {
+    pub fn count(&mut self, entry: &Entry<'_>, decision: Option<&Decision>) {
         let slot = self.eras.slot(entry.time);
         let (mut is_refused, mut is_over_a_limit) = (false, false);
         // A respelled path can pay in several counters of one tier, and is still one request.
@@ -112,7 +112,7 @@ impl<'a> Totals<'a> {
                 tally.unjudged += 1;
                 continue;
             }
-            if self.scope.judges(index) && tally.count(entry, counters, &self.scope.policy) {
+            if self.scope.judges(index) && tally.count(entry, counters, &self.scope.written) {
                 slot.refuse_in(index, 1);
                 is_over_a_limit = true;
                 is_refused |= !counters[0].is_shadow();
@@ -123,7 +123,7 @@ impl<'a> Totals<'a> {
         self.requests += 1;
         self.refused += u64::from(is_refused);
         self.shadow_refused += u64::from(is_over_a_limit && !is_refused);
-        self.late += u64::from(lane > 0);
+        self.late += u64::from(entry.lane > 0);
         self.is_sampled |= entry.live.follows_gap;
         if tiers.is_empty() {
             self.exempt +=

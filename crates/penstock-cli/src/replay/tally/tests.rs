@@ -9,6 +9,7 @@ fn refuse(routes: &mut Routes, target: &str) {
     routes.count(
         &Entry {
             time: 0,
+            lane: 0,
             address,
             status: None,
             live,

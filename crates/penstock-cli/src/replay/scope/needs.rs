@@ -2,33 +2,62 @@
 
 use std::net::IpAddr;
 
-use penstock::KeyId;
 use penstock::adapter::KnownKey;
+use penstock::internal::{Count, Settings, TierSettings};
+use penstock::{KeyId, Limit, OnMissingKey};
 use smallvec::SmallVec;
 
-use crate::logging::counter_list::Counter;
+use super::carriers::{carriers, is_in_every_log};
+use crate::logging::counter_list::{self, Counter};
+use crate::replay::log::Extra;
 
 /// What a line must hold for the engine to judge one tier by itself.
-#[derive(Clone)]
 pub struct Needs {
-    pub tier: String,
+    tier: String,
     /// For each part, the extras that can give it, by their place in an entry.
-    pub carriers: Vec<Vec<usize>>,
+    carriers: Vec<Vec<usize>>,
     /// The tier's key, as the access log spells it.
-    pub parts: String,
+    parts: String,
     /// Whether the key is all that it reads, so that another tier's will do.
-    pub takes_any_tiers_key: bool,
+    takes_any_tiers_key: bool,
     /// Whether it lets some requests on its routes pass uncounted, by `when` or `on_missing_key`.
-    pub may_pass: bool,
+    may_pass: bool,
     /// The fallback tiers that it displaces for an unlimited client, who is in no log.
-    pub displaced_by_unlimited: Vec<String>,
-    pub has_conditions: bool,
+    displaced_by_unlimited: Vec<String>,
+    has_conditions: bool,
     /// Then no key is enough, since Penstock's own log lacks what a response used.
-    pub spends: bool,
-    pub reads_status: bool,
+    spends: bool,
+    reads_status: bool,
 }
 
 impl Needs {
+    /// `None` where every line has all that the tier reads.
+    pub fn of(tier: &TierSettings, policy: &Settings, extras: &[Extra]) -> Option<Self> {
+        let places = |carriers: Vec<Extra>| {
+            carriers.iter().filter_map(|it| extras.iter().position(|extra| extra == it)).collect()
+        };
+        let usage = tier.spends.iter().map(|usage| vec![Extra::Usage(usage.name.clone())]);
+        let host = (!tier.hosts.is_empty()).then(|| vec![Extra::Host]);
+        let reads_status = tier.count != Count::All;
+        let parts = tier.parts().filter(|part| !is_in_every_log(part));
+        let carriers: Vec<_> =
+            parts.map(|part| carriers(part, policy)).chain(usage).chain(host).map(places).collect();
+        let mut limits = tier.plans.values().chain(tier.key_overrides.values());
+        let has_unlimited = tier.displaces_fallback() && limits.any(|&it| it == Limit::Unlimited);
+        let fallbacks = policy.tiers.iter().filter(|tier| tier.fallback && has_unlimited);
+        (reads_status || !carriers.is_empty()).then(|| Self {
+            reads_status,
+            tier: tier.name.clone(),
+            carriers,
+            parts: counter_list::parts(&tier.key),
+            takes_any_tiers_key: tier.when.is_empty() && tier.plan_from.is_none(),
+            may_pass: !tier.when.is_empty() || tier.on_missing_key == OnMissingKey::Skip,
+            displaced_by_unlimited: fallbacks.map(|tier| tier.name.clone()).collect(),
+            has_conditions: !tier.when.is_empty(),
+            spends: tier.spends.is_some(),
+        })
+    }
+
     pub fn are_met(&self, values: &[Option<&[u8]>], has_status: bool) -> bool {
         let is_logged = |&place: &usize| values.get(place).is_some_and(Option::is_some);
         (has_status || !self.reads_status)
