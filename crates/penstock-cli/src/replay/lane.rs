@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use hashbrown::HashMap;
 use http::StatusCode;
-use penstock::internal::TierSettings;
 use penstock::{Allowance, Decision, KeyId, Limiter, ManualClock, Policy, Request, Settlement};
 
 use super::entry::Entry;
@@ -55,7 +54,7 @@ impl<'a> Lane<'a> {
             limiter: Limiter::builder(policy).clock(&clock).with_bodies().build()?,
             held: WaitingRequests::new(clock.clone()),
             clock,
-            awaits_responses: scope.replayed.tiers.iter().any(TierSettings::awaits_response),
+            awaits_responses: scope.replayed.tiers.iter().any(|tier| tier.awaits_response()),
             requests: 0,
             held_entries: HashMap::new(),
             unanswered: BTreeMap::new(),

@@ -22,7 +22,7 @@ mod text;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use penstock::internal::Settings;
+use penstock::internal::{Settings, policy_of};
 
 use self::entry::Entry;
 use self::lane::Turn;
@@ -61,7 +61,7 @@ pub fn replay(
 
     let scope = Scope::new(policy, &survey);
     let mut tally = Totals::new(&scope, lists_all_clients);
-    let mut player = Player::new(scope.replayed.clone(), &scope);
+    let mut player = Player::new(policy_of(scope.replayed.clone()), &scope);
     let mut recording =
         suggests.then(|| Recording::new(policy.tiers.len())).transpose().context(NO_ROOM)?;
     parser.keep_only(&scope.extras);

@@ -4,7 +4,6 @@ use anyhow::Result;
 use bytes::BytesMut;
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, COOKIE, ORIGIN};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use penstock::internal::{Settings, policy_of};
 use penstock::{Attrs, Peer, Policy, Request};
 use smallvec::SmallVec;
 
@@ -33,15 +32,9 @@ struct Logged<'e> {
 }
 
 impl<'a> Player<'a> {
-    /// `settings` are those that the scope replays, perhaps with other limits.
-    pub fn new(settings: Settings, scope: &'a Scope) -> Self {
-        Self {
-            policy: policy_of(settings),
-            scope,
-            lanes: Vec::new(),
-            headers: HeaderMap::new(),
-            arena: BytesMut::new(),
-        }
+    /// `policy` is the one that the scope replays, perhaps with other limits.
+    pub fn new(policy: Policy, scope: &'a Scope) -> Self {
+        Self { policy, scope, lanes: Vec::new(), headers: HeaderMap::new(), arena: BytesMut::new() }
     }
 
     /// Puts one request to its lane's limiter. `watch` sees it, and any that were held until now.

@@ -13,7 +13,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use hashbrown::{HashMap, HashSet};
-use penstock::internal::{EXACT_UP_TO, TierSettings};
+use penstock::internal::{EXACT_UP_TO, TierSettings, policy_of};
 use penstock::{Algorithm, KeyId, TierDecision};
 use serde::Serialize;
 
@@ -240,7 +240,7 @@ fn replay(
 ) -> Result<()> {
     let mut settings = scope.replayed.clone();
     settings.tiers[tier] = variant;
-    let mut player = Player::new(settings, scope);
+    let mut player = Player::new(policy_of(settings), scope);
     let is_done = Cell::new(false);
     let mut show = |_: &Entry<'_>, turn: Turn<'_>| {
         let counters = turn.decision().into_iter().flat_map(|decision| decision.tiers());
