@@ -4,6 +4,7 @@ use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
+use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
@@ -20,6 +21,7 @@ pub const MAX_READ: usize = 16 * 1024 - 1;
 const MAX_TLS_READ: usize = 8 * 1024 - 1;
 const MAX_TLS_WRITE: usize = 64 * 1024;
 const LAST_TLS_WRITE: usize = 8 * 1024;
+const MAX_JOINED: usize = 2048;
 
 /// A transport that keeps the buffers above it small.
 pub struct BoundedTransport {
@@ -151,14 +153,19 @@ impl AsyncWrite for BoundedTransport {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let Self { transport, last_tls_write: last, .. } = self.get_mut();
+        let length: usize = slices.iter().map(|slice| slice.len()).sum();
         match (transport, slices) {
-            // A plain write costs the kernel less than a vectored one.
+            // A plain write costs the kernel less than a vectored one, by more than a short copy.
             (Either::Left(stream), [bytes]) => Pin::new(stream).poll_write(context, bytes),
+            (Either::Left(stream), _) if length <= MAX_JOINED => {
+                let mut joined = SmallVec::<[u8; MAX_JOINED]>::new();
+                slices.iter().for_each(|slice| joined.extend_from_slice(slice));
+                Pin::new(stream).poll_write(context, &joined)
+            }
             (Either::Left(stream), _) => Pin::new(stream).poll_write_vectored(context, slices),
             // rustls reports as written what it has only encrypted, and the writer then lets go of
             // the budget that covered it. So it takes the end only once the rest has left.
             (Either::Right(tls), _) => {
-                let length: usize = slices.iter().map(|slice| slice.len()).sum();
                 let limit = Some(length.saturating_sub(*last).max(*last).min(MAX_TLS_WRITE));
                 match &mut **tls {
                     TlsStream::Client(stream) => stream.get_mut().1.set_buffer_limit(limit),
