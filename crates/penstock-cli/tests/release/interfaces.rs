@@ -22,6 +22,34 @@ fn gateway_routes_keep_their_headers_and_fields() {
 }
 
 #[test]
+#[ignore = "needs redis"]
+fn what_0_2_added_keeps_its_flags_routes_and_fields() {
+    play("added-in-0.2.txt");
+}
+
+#[test]
+fn the_history_and_an_import_keep_their_fields() {
+    let server = Server::start(&read("interfaces-0.2.toml"), "");
+    server.exchange("GET /.env => 429").unwrap();
+    let client = r#"[{"key":"127.0.0.1","refused":1,"first":"<number>","last":"<number>"}]"#;
+    let minute = r#"{"at":"<number>","allowed":0,"refused":1,"shadow_refused":0,"unchecked":0,"unavailable":0}"#;
+    let trap = format!(
+        r#"{{"name":"trap","minutes":[{minute}],"top_refused":{client},"top_addresses":{client}}}"#
+    );
+    let line =
+        format!(r#"admin GET /api/v1/history => 200 | {{"tiers":[{{}},{{}},{{}},{trap},{{}}]}}"#);
+    wait_for("the history", || server.exchange(&line).ok());
+
+    let admin = |request: Request| request.bearer(ADMIN_TOKEN).send(server.penstock.admin());
+    let export = admin(Request::get("/api/v1/export"));
+    assert_eq!(export.header("content-type"), Some("application/jsonl"));
+    let report = admin(Request::post("/api/v1/import").body(export.text())).json();
+    let fields =
+        json!({"entries": 1, "entries_changed": 0, "counters": "<number>", "counters_changed": 0});
+    assert!(holds(&fields, &report), "{report}");
+}
+
+#[test]
 fn serve_keeps_its_flags() {
     let (first, second) = (Upstream::start(), Upstream::start());
     for limit in ["2/min", "2/15m"] {
@@ -70,14 +98,19 @@ fn the_admin_token_may_come_from_the_environment() {
     assert_eq!(run(&mut show).json()["key"], "203.0.113.7");
 }
 
-/// Values aside, every line of `metrics.txt` is still there. A new label would split a series.
+/// Values aside, every line of `metrics*.txt` is still there. A new label would split a series.
 #[test]
 #[ignore = "needs redis"]
 fn metrics_keep_their_names_types_labels_and_buckets() {
     let server = Server::start(&read("interfaces.toml"), "+redis");
     server.exchange("GET /data/1 => 200").unwrap();
-    let metrics = server.penstock.metrics();
-    for series in read("metrics.txt").lines() {
+    let in_memory = Server::start(&read("interfaces-0.2.toml"), "+upstream");
+    let metrics = server.penstock.metrics() + &in_memory.penstock.metrics();
+    let pinned = read("metrics.txt") + &read("metrics-0.2.txt");
+    for name in metrics.lines().filter(|line| line.starts_with("# TYPE")) {
+        assert!(pinned.contains(name), "{name} is new: pin it");
+    }
+    for series in pinned.lines() {
         let is_it = |line: &str| match series.strip_suffix('*') {
             Some(start) => line.starts_with(start),
             None => line == series || line.rsplit_once(' ').is_some_and(|(name, _)| name == series),
@@ -95,6 +128,7 @@ fn the_access_log_keeps_its_fields() {
         "target": "access", "time": "2*T*.*Z", "sequence": "<number>", "client": "127.0.0.1",
         "method": "POST", "host": "example.com", "path": "/auth/login", "status": 429,
         "duration_ms": "<number>", "outcome": "refused", "tier": "login",
+        "counters": "login",
     });
     wait_for("the refusal's line", || {
         let log = server.penstock.process.stderr();

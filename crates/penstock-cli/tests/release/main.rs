@@ -1,9 +1,9 @@
-//! What release 0.1.0 promised: its policies, commands, routes, metrics and the data in Redis.
+//! What each release promised: its policies, commands, routes, metrics and the data in Redis.
 //!
-//! `policies/` holds its manual's policies and its presets, untouched. Never edit those. Edit an
+//! `policies/` holds 0.1.0's manual's policies and its presets, untouched. Never edit those. Edit an
 //! expectation only for a change that is made on purpose and has an upgrade step in the changelog.
-//! Every policy key is pinned by `../policy/samples`, and the bytes in Redis by `controls-v1.tsv`
-//! and `counters-v1.txt`.
+//! Every policy key is pinned by `../policy/samples`, and the bytes in Redis by `controls-v1.tsv`,
+//! `counters-v1.txt` and the library's `tests/release/stored`.
 #![cfg(test)]
 
 mod interfaces;

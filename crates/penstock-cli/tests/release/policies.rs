@@ -43,6 +43,7 @@ fn none_is_left_out_of_the_transcripts() {
 fn every_warning_can_still_be_silenced() {
     let codes = "mintable-key, client-chosen-plan, victim-lockout, quota-in-memory, no-tiers, \
         unreachable-route, looser-than-general, missing-param, cost-exceeds-plan, unused-setting, \
-        every-address, weak-secret, plain-jwks, body-not-json, empty-routes, any-audience";
+        every-address, weak-secret, plain-jwks, body-not-json, empty-routes, any-audience, \
+        misspelled-plan";
     check(&format!("silence_warnings = '{codes}'\n{}", read("policies/readme.toml"))).success();
 }

@@ -1,7 +1,8 @@
 //! Plays the files in `transcripts/`.
 //!
-//! `== POLICY` starts a server on that file, with `+redis` or `+gateway` if it needs them. Each line
-//! after it is `WHAT IS SENT => WHAT COMES BACK`, and ` | ` separates the pieces of either side.
+//! `== POLICY` starts a server on that file, with `+redis`, `+gateway` or `+upstream` (a second) if it
+//! needs them. Each line after it is `WHAT IS SENT => WHAT COMES BACK`, and ` | ` separates the
+//! pieces of either side.
 //!
 //! | Sent | Back |
 //! |---|---|
@@ -67,6 +68,7 @@ impl Server {
         let launch =
             variables.iter().fold(launch.admin(), |launch, (name, value)| launch.env(name, value));
         let launch: Launch = if options.contains("+gateway") { launch.gateway() } else { launch };
+        let launch = if options.contains("+upstream") { launch.upstream(&issuer) } else { launch };
         let penstock = launch.start();
         wait_until("it to be ready", || {
             Request::get("/readyz").send(penstock.admin()).status == 200

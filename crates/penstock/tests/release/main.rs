@@ -1,7 +1,7 @@
-//! Programs written against release 0.1.0, which must go on compiling and behaving.
+//! Programs written against each release, which must go on compiling and behaving.
 //!
-//! They are copies, changed only where they took a port or a path. Edit one only for a break that is
-//! made on purpose, and then by the changelog's upgrade step. They use public names alone.
+//! Those of 0.1.0 are copies, changed only where they took a port or a path. Edit one only for a
+//! break that is made on purpose, and then by the changelog's upgrade step.
 #![cfg(test)]
 
 mod api;
@@ -9,6 +9,8 @@ mod api;
 mod examples;
 #[cfg(feature = "axum")]
 mod guide;
+mod signatures;
+mod stored;
 
 /// How many requests such as `POST /login` are served before the first 429.
 #[cfg(feature = "axum")]

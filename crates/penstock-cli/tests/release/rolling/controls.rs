@@ -39,7 +39,7 @@ fn entries(node: &Node) -> u64 {
 }
 
 /// The fields that 0.1.0 lists, in an order that doesn't depend on the node.
-fn listed(node: &Node, list: &str) -> Vec<String> {
+pub(super) fn listed(node: &Node, list: &str) -> Vec<String> {
     let fields = ["key", "label", "since", "until", "tier", "limit", "plan"];
     let reply = node.call(&format!("GET {list}"));
     let entries = reply[list].as_array().unwrap().iter();

@@ -4,6 +4,7 @@ mod controls;
 mod counters;
 mod permissions;
 mod spellings;
+mod upgrade;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
