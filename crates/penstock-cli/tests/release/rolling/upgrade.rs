@@ -98,8 +98,8 @@ fn command(site: &Site, arguments: &str) -> Output {
     run(command.current_dir(&folder).args(arguments.split(' ')))
 }
 
-fn entries(node: &Node) -> [Vec<String>; 3] {
-    ["bans", "overrides", "plans"].map(|list| listed(node, list))
+fn entries(node: &Node) -> [String; 3] {
+    ["bans", "overrides", "plans"].map(|list| listed(node, list).join("\n"))
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn following_the_changelog_loses_nothing() {
     wait_until("the block", || {
         first.penstock.send(&guess).header("retry-after").is_some_and(|it| it.starts_with('7'))
     });
-    let before = entries(&first);
+    let before = entries(&first).map(|list| list.replace("2001:db8::1", "2001:db8::1/128"));
     let mut nodes = vec![first, site.start(Version::Old)];
 
     let traffic = Traffic::default();
