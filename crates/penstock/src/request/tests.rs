@@ -2,6 +2,7 @@ use std::borrow::Cow;
 
 use http::{HeaderMap, HeaderName};
 
+use super::key::{authorization, suffix};
 use super::*;
 
 fn behind(proxies: &str) -> ClientSettings {

@@ -5,7 +5,7 @@
 pub(super) mod authorization;
 pub(super) mod cookie;
 pub(super) mod part;
-mod suffix;
+pub(super) mod suffix;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -297,7 +297,7 @@ pub(crate) struct ClientKey {
 
 impl ClientKey {
     fn new(id: KeyId, text: Option<String>, values: &[Cow<'_, [u8]>]) -> Self {
-        let text = text.filter(|text| text.len() <= u16::MAX.into()).unwrap_or_default();
+        let text = text.filter(|text| text.len() <= usize::from(u16::MAX)).unwrap_or_default();
         let (shown_length, mut bytes) = (text.len() as u16, text.into_bytes());
         bytes.reserve_exact(values.iter().map(|value| size_of::<u32>() + value.len()).sum());
         for value in values {
