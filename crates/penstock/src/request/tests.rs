@@ -202,7 +202,7 @@ fn email_makes_one_value_of_an_accounts_spellings() {
         ("+1555+x@sms.example", "+1555@sms.example"),
         ("C++ fan", "c++fan"),
     ] {
-        assert_eq!(suffix::Suffix::Email.apply(sent), counted);
+        assert_eq!(key::suffix::Suffix::Email.apply(sent), counted);
     }
 }
 
@@ -220,7 +220,7 @@ fn a_basic_name_is_read_only_where_every_decoder_agrees() {
         (&["Basic YW", "5uOm9uZQ=="], Err(400)),
     ] {
         let lines: Vec<_> = lines.iter().map(|line| ("authorization", *line)).collect();
-        let read = authorization::basic_users(&headers(&lines));
+        let read = key::authorization::basic_users(&headers(&lines));
         let read = read.map(|names| names.concat()).map_err(|error| error.status.as_u16());
         assert_eq!(read, name.map(Vec::from), "{lines:?}");
     }
