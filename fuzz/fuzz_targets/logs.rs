@@ -3,6 +3,8 @@
 
 #![no_main]
 
+use std::sync::{LazyLock, Mutex};
+
 use libfuzzer_sys::fuzz_target;
 
 use self::replay::entry::Entry;
@@ -20,25 +22,28 @@ mod numbers {
     pub type Millis = u64;
 }
 
+static EXTRAS: LazyLock<[Extra; 5]> = LazyLock::new(|| {
+    let referer = Extra::Header(http::header::REFERER);
+    [Extra::Host, Extra::Query, Extra::Forwarded, referer, Extra::Cookie("sid".to_owned())]
+});
+/// Making it takes far longer than reading an input.
+static BUILT_IN: LazyLock<Mutex<Parser>> =
+    LazyLock::new(|| Parser::new(&*EXTRAS, &Hints::default()).unwrap().into());
+
+fn parser_for(format: &[u8]) -> Option<Parser> {
+    let format: LogFormat = str::from_utf8(format).ok()?.parse().ok()?;
+    Parser::new(&*EXTRAS, &Hints { formats: vec![format], ..Hints::default() }).ok()
+}
+
 fuzz_target!(|input: &[u8]| {
     let lines = || input.split(|&byte| byte == b'\n');
-    let first = lines().next().and_then(|line| str::from_utf8(line).ok());
-    let format = first.and_then(|line| line.parse::<LogFormat>().ok());
-    let extras = [
-        Extra::Host,
-        Extra::Query,
-        Extra::Forwarded,
-        Extra::Header(http::header::REFERER),
-        Extra::Cookie("sid".to_owned()),
-    ];
-    let given = Hints { formats: format.into_iter().collect(), ..Hints::default() };
-    let parser = Parser::new(&extras, &given).or_else(|_| Parser::new(&extras, &Hints::default()));
-    let (mut parser, mut log) = (parser.unwrap(), LogState::default());
+    let (mut given, mut built_in) = (lines().next().and_then(parser_for), BUILT_IN.lock().unwrap());
+    let (parser, mut log) = (given.as_mut().unwrap_or(&mut built_in), LogState::default());
     for line in lines() {
         let Ok((entry, _)) = parser.parse(line, &mut log) else { continue };
         assert!(http::Method::from_bytes(entry.method).is_ok());
         assert!(entry.target.iter().all(u8::is_ascii_graphic));
-        assert_eq!(entry.extras.count(), extras.len());
+        assert_eq!(entry.extras.count(), EXTRAS.len());
         let mut held = Vec::new();
         entry.write(&mut held);
         assert_eq!(Entry::read(&mut held.as_slice()), Some(entry));
