@@ -5,7 +5,7 @@ use std::fs;
 use testkit::manual::{Reader, block, section};
 use testkit::{Penstock, Redis, Request, Signal, run, tool, wait_until};
 
-use crate::{Node, TOKEN};
+use crate::{Node, TOKEN, with_key};
 
 /// A node on the page's policy, with three requests of the customer `abc123`.
 fn operated() -> Reader {
@@ -78,13 +78,17 @@ fn each_key_that_a_node_leaves_in_redis_is_described() {
     let policy = format!(
         "admin.token = '{TOKEN}'
         store.timeout = '5s'
-        tier = [{{ name = 'trap', limit = 1, window = '1m', ban_for = '1h' }}]"
+        tier = [
+          {{ name = 'trap', limit = 1, window = '1m', routes = ['/'], ban_for = '1h' }},
+          {{ name = 'keys', limit = 0, window = '1m', routes = ['/data'], key = 'header:x-key' }},
+        ]"
     );
     let redis = Redis::single();
     let mut node = Node::start(Penstock::serve(&policy).args(&["--store", &redis.url()]));
     node.call("PUT bans/203.0.113.7");
     node.call(r#"PUT bans/203.0.113.7 {"for": "1h"}"#);
     assert_eq!(node.statuses(&Request::get("/").from("127.0.0.2"), 3), [200, 429, 403]);
+    assert_eq!(node.send(&with_key("k")).status, 429);
     let keys = || redis.server().query::<Vec<String>>("KEYS *");
     let has = |name| keys().iter().any(|key| key.contains(name));
     wait_until("the ban and its note", || has(":automatic") && has(":refusals:"));

@@ -2,7 +2,6 @@ use std::borrow::Cow;
 
 use http::{HeaderMap, HeaderName};
 
-use super::key::{authorization, suffix};
 use super::*;
 
 fn behind(proxies: &str) -> ClientSettings {
