@@ -40,6 +40,7 @@ fn the_history_and_an_import_keep_their_fields() {
         format!(r#"admin GET /api/v1/history => 200 | {{"tiers":[{{}},{{}},{{}},{trap},{{}}]}}"#);
     wait_for("the history", || server.exchange(&line).ok());
 
+    server.exchange("admin PUT /api/v1/bans/192.0.2.1 => 200").unwrap();
     let admin = |request: Request| request.bearer(ADMIN_TOKEN).send(server.penstock.admin());
     let export = admin(Request::get("/api/v1/export"));
     assert_eq!(export.header("content-type"), Some("application/jsonl"));

@@ -90,13 +90,17 @@ async fn assert_whole(limiter: &Limiter) {
     assert_eq!(peek("192.0.2.1", "/bucket").await.remaining(), Some(10));
 
     let operator = limiter.operator();
-    let ban = operator.look_up(SCANNER).await.unwrap().ban.unwrap();
-    assert_eq!((ban.by_tier.as_deref(), ban.until), (Some("trap"), Some(DECEMBER + 86_400_000)));
     let beneath = operator.plans(0, 1).controls.remove(0).beneath.unwrap();
     assert_eq!(beneath.effect, Effect::Plan("pro".into()));
     let mut november = operator.usage("month", "previous").await.unwrap();
     let billed = november.next_page().await.unwrap().unwrap();
     assert_eq!((billed[0].label.as_deref(), billed[0].used), (Some("Acme"), 3));
+}
+
+/// An export leaves these out.
+async fn assert_automatic_ban(limiter: &Limiter) {
+    let ban = limiter.operator().look_up(SCANNER).await.unwrap().ban.unwrap();
+    assert_eq!((ban.by_tier.as_deref(), ban.until), (Some("trap"), Some(DECEMBER + 86_400_000)));
 }
 
 fn sample(name: &str) -> Vec<u8> {
@@ -141,7 +145,9 @@ async fn the_state_file_is_written_as_it_was_and_opens_whole() {
     fs::write(&pinned, sample("0.2.0.state")).unwrap();
     let bytes = fs::read(&written).unwrap();
     assert!(rows(&written) == rows(&pinned), "{}", mismatch("0.2.0.state", &bytes));
-    assert_whole(&start(&store(&pinned), &ManualClock::at(DECEMBER)).await).await;
+    let limiter = start(&store(&pinned), &ManualClock::at(DECEMBER)).await;
+    assert_whole(&limiter).await;
+    assert_automatic_ban(&limiter).await;
 }
 
 #[tokio::test]
@@ -186,6 +192,8 @@ mod in_redis {
                 assert!(note[name].is_string(), "{note}");
                 note[name] = name.into();
             }
+            assert!(note["seen"].is_u64(), "{note}");
+            note["seen"] = DECEMBER.into();
             return ["node".into(), note.to_string().into()];
         }
         match field.starts_with(b"writer ") {
@@ -196,7 +204,7 @@ mod in_redis {
 
     fn dump(redis: &Redis) -> Vec<u8> {
         let (server, mut lines) = (redis.server(), BTreeSet::new());
-        for key in redis.keys() {
+        for key in server.query::<Vec<String>>("KEYS *") {
             let mut add = |command: &str, words: &[&[u8]]| {
                 let words = words.iter().map(|word| format!("\t{}", percent_encode(word, ESCAPED)));
                 lines.insert(format!("{command}\t{key}{}\n", words.collect::<String>()));
@@ -257,5 +265,6 @@ mod in_redis {
         assert_eq!(history.tiers[4].top_addresses[0].key, ANN);
         assert!(operator.nodes().await.unwrap().iter().any(|node| node.name == "name"));
         assert_whole(&limiter).await;
+        assert_automatic_ban(&limiter).await;
     }
 }
