@@ -159,8 +159,7 @@ async fn page_of(
     }
     // Passing over a large offset would hold up the probes.
     let listing = tokio::task::spawn_blocking(move || find(offset, limit));
-    let stopped = |_| Rejection(http::StatusCode::SERVICE_UNAVAILABLE, "stopping".to_owned());
-    let ControlPage { controls, total, .. } = listing.await.map_err(stopped)?;
+    let ControlPage { controls, total, .. } = listing.await?;
     Ok(Json(json!({ name: controls.iter().map(control_json).collect::<Value>(), "total": total })))
 }
 

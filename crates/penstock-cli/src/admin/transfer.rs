@@ -6,7 +6,6 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::IntoResponse;
-use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http_body_util::BodyExt;
 use penstock::operator::ImportReport;
@@ -66,6 +65,5 @@ pub(super) async fn import(
         note_if_not_kept(&node, &mut reply);
         Ok(Json(reply))
     };
-    let stopped = |_| Rejection(StatusCode::SERVICE_UNAVAILABLE, "stopping".to_owned());
-    spawn_blocking(|| Handle::current().block_on(work)).await.map_err(stopped)?
+    spawn_blocking(|| Handle::current().block_on(work)).await?
 }

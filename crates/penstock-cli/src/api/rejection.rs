@@ -1,6 +1,7 @@
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use tokio::task::JoinError;
 
 /// A call that we can't carry out, and why.
 pub struct Rejection(pub StatusCode, pub String);
@@ -10,6 +11,12 @@ impl Rejection {
 
     pub fn malformed(cause: impl Into<String>) -> Self {
         Self(StatusCode::BAD_REQUEST, cause.into())
+    }
+}
+
+impl From<JoinError> for Rejection {
+    fn from(_: JoinError) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, "stopping".to_owned())
     }
 }
 

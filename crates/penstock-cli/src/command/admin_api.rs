@@ -1,7 +1,6 @@
 //! Calls a running node's admin API.
 
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -23,7 +22,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::command::PolicyArgs;
-use crate::config::AdminSettings;
+use crate::config::{AdminSettings, reachable};
 
 pub(super) const TOKEN_HELP: &str =
     "The token is PENSTOCK_ADMIN_TOKEN, or else the policy's admin.token.";
@@ -80,7 +79,7 @@ impl Api {
                 policy.load().with_context(hint)?.admin
             }
         };
-        let url = url.or_else(|| own_url(&admin)).context(
+        let url = url.or_else(|| Some(reachable(admin.listen?).to_string())).context(
             "the policy has no admin.listen; add it and admin.token under [admin] and restart \
              `serve`, or give --admin-url",
         )?;
@@ -215,16 +214,6 @@ impl Read for ReplyReader<'_> {
         }
         (&mut self.piece).reader().read(buffer)
     }
-}
-
-fn own_url(admin: &AdminSettings) -> Option<String> {
-    let mut address = admin.listen?;
-    match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
-    }
-    Some(address.to_string())
 }
 
 pub(super) fn segment(text: &str) -> String {

@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 
 use super::init::{PRESET_NAMES, preset};
 use super::serve::{ProcessArgs, built_in_source, given};
-use crate::config::Config;
+use crate::config::{Config, reachable};
 use crate::demo::{self, Tour};
 use crate::server::{self, Server};
 
@@ -55,8 +55,8 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let settings = config.limits();
 
     let server = Server::start(Box::new(move || Ok(source.clone())), None, None).await?;
-    let proxy = demo::reachable(server.proxy_address.context("the proxy is off")?);
-    let admin = server.admin_address.map(demo::reachable);
+    let proxy = reachable(server.proxy_address.context("the proxy is off")?);
+    let admin = server.admin_address.map(reachable);
     write!(
         io::stdout(),
         "{}",

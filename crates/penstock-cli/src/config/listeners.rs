@@ -1,6 +1,6 @@
 //! `[server]`, `[gateway]` and `[admin]`.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use http::Uri;
 use penstock::internal::reader::{
@@ -130,6 +130,17 @@ pub(super) fn refuse_clashes(root: &mut Table<'_, '_>, own: &OwnTables, settings
             format!("{problem}; name the application, or change server.listen"),
         );
     }
+}
+
+/// Where this machine reaches a listener, which may be bound to every address.
+pub fn reachable(mut listener: SocketAddr) -> SocketAddr {
+    if listener.ip().is_unspecified() {
+        listener.set_ip(match listener {
+            SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+            SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+        });
+    }
+    listener
 }
 
 /// Whether a listener on `own` gets the connections to `other`.

@@ -15,6 +15,7 @@ use penstock::internal::{self, PolicySource, Settings};
 use penstock::{Policy, PolicyError};
 
 pub use self::gateway::ensure_askable;
+pub use self::listeners::reachable;
 use self::settings::OwnTables;
 pub use self::settings::{
     AccessLog, AdminSettings, GatewaySettings, LogFormat, LogSettings, ServerSettings, UpstreamHost,

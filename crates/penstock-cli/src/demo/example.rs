@@ -5,6 +5,8 @@ use penstock::Algorithm;
 use penstock::internal::{Count, RoutePattern, Settings, Source, TierSettings};
 use serde_json::{Map, Value};
 
+use crate::trial::example_of;
+
 pub const WRONG_PASSWORD: &str = "wrong";
 
 pub struct Example {
@@ -33,17 +35,13 @@ pub fn examples(settings: &Settings) -> Vec<Example> {
 
 impl Example {
     fn new(tier: &TierSettings, route: Option<&RoutePattern>) -> Option<Self> {
-        let fill = |segment: &str| match segment {
-            "*" => "example".to_owned(),
-            _ if segment.starts_with(':') => "42".to_owned(),
-            _ => segment.split(['{', '}']).step_by(2).collect::<Vec<_>>().join("42"),
-        };
-        let path = route.map_or("/hello", RoutePattern::path).split('/').map(fill);
+        let anywhere = || (Method::GET, "/hello".to_owned());
+        let (method, path) = route.map_or_else(anywhere, |route| example_of(route, "42"));
         Some(Self {
             tier: tier.name.clone(),
             allowance: tier.burst.or(tier.limit.units()).filter(|&units| units > 0)?,
-            method: route.and_then(|route| route.methods().first()).cloned().unwrap_or_default(),
-            path: path.collect::<Vec<_>>().join("/"),
+            method,
+            path,
             key: tier.key.parts().iter().map(|part| part.source.clone()).collect(),
             should_fail: tier.count != Count::All,
         })

@@ -6,7 +6,7 @@ mod tour;
 mod traffic;
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 
 use axum::Json;
 use http::{Method, StatusCode, Uri};
@@ -31,15 +31,4 @@ async fn answer(method: Method, uri: Uri, body: bytes::Bytes) -> (StatusCode, Js
         .is_ok_and(|body| body["password"] == example::WRONG_PASSWORD);
     let status = if is_wrong { StatusCode::UNAUTHORIZED } else { StatusCode::OK };
     (status, Json(json!({ "ok": !is_wrong, "method": method.as_str(), "path": uri.path() })))
-}
-
-/// Where this machine reaches a listener, which may be bound to every address.
-pub fn reachable(mut listener: SocketAddr) -> SocketAddr {
-    if listener.ip().is_unspecified() {
-        listener.set_ip(match listener {
-            SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
-            SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
-        });
-    }
-    listener
 }

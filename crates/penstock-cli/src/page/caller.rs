@@ -3,10 +3,10 @@
 use anyhow::Result;
 use http::header::{AUTHORIZATION, COOKIE, HOST};
 use http::{HeaderName, Method};
-use penstock::internal::{RoutePattern, Settings, Source, TierSettings};
+use penstock::internal::{Settings, Source, TierSettings};
 use serde_json::{Map, Value};
 
-use crate::trial::TrialRequest;
+use crate::trial::{TrialRequest, example_of};
 
 const STAND_IN: &str = "EXAMPLE";
 /// `EXAMPLE:EXAMPLE`
@@ -16,19 +16,8 @@ const BASIC_STAND_IN: &str = "Basic RVhBTVBMRTpFWEFNUExF";
 pub fn candidates(tier: &TierSettings) -> Vec<(Method, String)> {
     match tier.routes.is_empty() {
         true => ["/", "/example"].map(|path| (Method::GET, path.to_owned())).into(),
-        false => tier.routes.iter().map(example_of).collect(),
+        false => tier.routes.iter().map(|route| example_of(route, "1")).collect(),
     }
-}
-
-fn example_of(route: &RoutePattern) -> (Method, String) {
-    let fill = |segment: &str| match segment {
-        "*" => "example".to_owned(),
-        _ if segment.starts_with(':') => "1".to_owned(),
-        // The names are every other piece.
-        _ => segment.split(['{', '}']).step_by(2).collect::<Vec<_>>().join("1"),
-    };
-    let path: Vec<_> = route.path().split('/').map(fill).collect();
-    (route.methods().first().cloned().unwrap_or_default(), path.join("/"))
 }
 
 /// This request to `tier`'s host, with a value for each part of the keys of `counting`.

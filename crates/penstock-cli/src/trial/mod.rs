@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE};
 use http::{HeaderMap, HeaderValue, Method};
 use jsonwebtoken::{EncodingKey, Header};
-use penstock::internal::{self, PolicySource, Settings, Source};
+use penstock::internal::{self, PolicySource, RoutePattern, Settings, Source};
 use penstock::{Allowance, Attrs, Limiter, ManualClock, Policy, Request, Resolution};
 use serde_json::{Map, Value};
 
@@ -65,6 +65,18 @@ impl Trial {
     pub fn spend(&self, request: &Request<'_>) -> Result<Allowance> {
         self.resolve(request)?.spend().try_now().ok().context(NOT_OFFLINE)
     }
+}
+
+/// A method and a path that the route matches, with `value` for each of its names.
+pub fn example_of(route: &RoutePattern, value: &str) -> (Method, String) {
+    let fill = |segment: &str| match segment {
+        "*" => "example".to_owned(),
+        _ if segment.starts_with(':') => value.to_owned(),
+        // The names are every other piece.
+        _ => segment.split(['{', '}']).step_by(2).collect::<Vec<_>>().join(value),
+    };
+    let path: Vec<_> = route.path().split('/').map(fill).collect();
+    (route.methods().first().cloned().unwrap_or_default(), path.join("/"))
 }
 
 /// A made-up request.

@@ -138,3 +138,12 @@ pub(crate) enum Change {
     /// Empties the slot, of what lies beneath too.
     Remove(Slot),
 }
+
+impl Change {
+    pub(crate) fn slot(&self) -> Slot {
+        match self {
+            Self::Put(control) => control.slot(),
+            Self::Remove(slot) => slot.clone(),
+        }
+    }
+}

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::amount::FoundAmount;
 use super::events::{Framing, Piece};
-use super::field::Field;
+use super::field::JsonField;
 use super::json::Scanner;
 use super::model_reply::ModelReply;
 use crate::policy::UsageSource;
@@ -13,7 +13,7 @@ use crate::policy::UsageSource;
 pub(super) struct BodyReaders {
     framing: Framing,
     reply: Option<Scanner<ModelReply>>,
-    fields: Vec<Scanner<Field>>,
+    fields: Vec<Scanner<JsonField>>,
     /// Once inflated.
     pub length: u64,
 }
@@ -25,7 +25,7 @@ impl BodyReaders {
                 self.reply = Some(Scanner::new(ModelReply::default()));
             }
             UsageSource::Json(path) if self.field(path).is_none() => {
-                self.fields.push(Scanner::new(Field::new(path)));
+                self.fields.push(Scanner::new(JsonField::new(path)));
             }
             _ => {}
         }
@@ -37,7 +37,7 @@ impl BodyReaders {
 
     pub(super) fn found(&self, source: &UsageSource) -> FoundAmount {
         let found = match source {
-            UsageSource::Json(path) => self.field(path).map(Field::found),
+            UsageSource::Json(path) => self.field(path).map(JsonField::found),
             _ => self.reply().map(ModelReply::found),
         };
         found.unwrap_or(FoundAmount::Nothing)
@@ -48,7 +48,7 @@ impl BodyReaders {
         self.fields.iter_mut().for_each(Scanner::end);
     }
 
-    fn field(&self, path: &[String]) -> Option<&Field> {
+    fn field(&self, path: &[String]) -> Option<&JsonField> {
         self.fields.iter().map(|scanner| &scanner.fields).find(|field| field.path == path)
     }
 }

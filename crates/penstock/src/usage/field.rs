@@ -3,14 +3,14 @@
 use super::amount::{self, FoundAmount};
 use super::json::Fields;
 
-pub(super) struct Field {
+pub(super) struct JsonField {
     pub path: Vec<String>,
     last: Option<u64>,
     /// Whether `[DONE]` has followed it.
     is_over: bool,
 }
 
-impl Field {
+impl JsonField {
     pub(super) fn new(path: &[String]) -> Self {
         Self { path: path.to_vec(), last: None, is_over: false }
     }
@@ -23,7 +23,7 @@ impl Field {
     }
 }
 
-impl Fields for Field {
+impl Fields for JsonField {
     /// How many names of the path lead here, or `None` off the path.
     type Place = Option<u8>;
     const ROOT: Option<u8> = Some(0);

@@ -19,7 +19,7 @@ const POSTS_AT_ONCE: usize = 4;
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
-pub(super) struct Delivery {
+pub(super) struct WebhookSender {
     pub endpoint: ArcSwapOption<Endpoint>,
     /// How many events have not had their first attempt.
     pub untried: watch::Sender<usize>,
@@ -35,7 +35,7 @@ enum AttemptResult {
     Unwanted,
 }
 
-impl Default for Delivery {
+impl Default for WebhookSender {
     fn default() -> Self {
         Self {
             endpoint: ArcSwapOption::empty(),
@@ -48,7 +48,7 @@ impl Default for Delivery {
     }
 }
 
-impl Delivery {
+impl WebhookSender {
     pub(super) async fn deliver(&self, kind: EventKind, id: String, body: Bytes) {
         let mut attempt = self.attempt(kind, &id, &body).await;
         self.untried.send_modify(|untried| *untried -= 1);

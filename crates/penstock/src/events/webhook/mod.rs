@@ -12,7 +12,7 @@ use futures_channel::oneshot;
 use tokio::runtime::{Builder, Handle};
 use tokio::time::timeout;
 
-use self::delivery::Delivery;
+use self::delivery::WebhookSender;
 use self::endpoint::Endpoint;
 use super::backlog::Backlog;
 use super::event::Event;
@@ -23,7 +23,7 @@ const LONGEST_FLUSH: Duration = Duration::from_millis(1500);
 #[derive(Default)]
 pub(super) struct Webhook {
     backlog: Arc<Backlog>,
-    delivery: Arc<Delivery>,
+    delivery: Arc<WebhookSender>,
     /// The first event starts it. Dropping the sender ends it.
     runtime: OnceLock<Option<(Handle, oneshot::Sender<()>)>>,
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::catalog::{Shape, nearest};
 use crate::policy::duration::{format_duration, parse_duration};
 use crate::policy::settings::Secret;
-use crate::policy::settings::tier::{Limit, Window};
+use crate::policy::settings::Window;
+use crate::policy::settings::tier::Limit;
 use crate::time::Millis;
 
 const MAX_TEXT: usize = 64 * 1024;

@@ -6,7 +6,8 @@ use crate::policy::parse::catalog::Shape;
 use crate::policy::parse::kind::{Kind, choice, flag, limit, millis, name, parsed, text};
 use crate::policy::parse::table::Table;
 use crate::policy::settings::Settings;
-use crate::policy::settings::tier::{Algorithm, Count, Limit, OnMissingKey, TierSettings, Window};
+use crate::policy::settings::Window;
+use crate::policy::settings::tier::{Algorithm, Count, Limit, OnMissingKey, TierSettings};
 use crate::request::{Condition, KeyPart, KeySpec, Source, parse_network};
 
 pub(in crate::policy) const ON_MISSING_KEY: &[(&str, OnMissingKey)] =

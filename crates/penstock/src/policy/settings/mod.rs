@@ -4,6 +4,7 @@ pub(super) mod events;
 mod secret_path;
 pub(super) mod tier;
 pub(super) mod usage;
+mod window;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use http::HeaderValue;
 use self::events::EventSettings;
 use self::tier::{OnStoreError, TierSettings};
 use self::usage::UsageSettings;
+pub use self::window::Window;
 use crate::request::AddressSet;
 use crate::request::route::RoutePattern;
 pub use crate::request::{ClientSettings, JwtKey, JwtSettings};

@@ -193,7 +193,7 @@ impl RedisStore {
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.controls.standing().is_ready
+        self.controls.status().is_ready
     }
 
     pub(super) fn note_policy(&self, digest: String) {
@@ -287,8 +287,8 @@ impl RedisStore {
             timeout: distance.timeout(),
         };
         StoreStats {
-            has_controls: self.controls.standing().is_loaded,
-            has_current_controls: self.controls.standing().is_current,
+            has_controls: self.controls.status().is_loaded,
+            has_current_controls: self.controls.status().is_current,
             nodes: self.worker.fallback.nodes(),
             shared: Some(shared),
             ..in_memory

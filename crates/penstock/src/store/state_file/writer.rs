@@ -125,7 +125,7 @@ impl Writer {
 
         let slots: Vec<Slot> = match replaces_controls {
             true => controls.iter(now.unix).map(|control| control.slot()).collect(),
-            false => changes.iter().map(slot_of).collect(),
+            false => changes.iter().map(Change::slot).collect(),
         };
         let row = |slot| control_rows::encode(slot, controls.get(slot, now.unix));
         let update = Update {
@@ -143,12 +143,5 @@ impl Writer {
                 .shrink_towards(self.journal.tally.bytes + BYTES_PER_ROW * self.control_rows)?;
         }
         Ok(())
-    }
-}
-
-fn slot_of(change: &Change) -> Slot {
-    match change {
-        Change::Put(control) => control.slot(),
-        Change::Remove(slot) => slot.clone(),
     }
 }

@@ -9,10 +9,10 @@ use crate::time::Millis;
 /// How long Redis must be out of reach before a node is ready without the controls.
 const PATIENCE: Millis = 30_000;
 
-pub(super) struct Freshness(Mutex<Standing>);
+pub(super) struct Freshness(Mutex<SyncStatus>);
 
 #[derive(Clone, Copy, Default)]
-pub(in crate::store::redis) struct Standing {
+pub(in crate::store::redis) struct SyncStatus {
     pub is_loaded: bool,
     pub is_current: bool,
     /// Once true, it stays so.
@@ -26,16 +26,19 @@ pub(in crate::store::redis) struct Standing {
 
 impl Freshness {
     pub(super) fn new(context: &RedisContext) -> Self {
-        Self(Standing { last_progress: context.clock.now().steady, ..Standing::default() }.into())
+        Self(
+            SyncStatus { last_progress: context.clock.now().steady, ..SyncStatus::default() }
+                .into(),
+        )
     }
 
-    pub(super) fn standing(&self) -> Standing {
+    pub(super) fn status(&self) -> SyncStatus {
         *self.0.lock()
     }
 
     pub(super) fn note_page(&self, context: &RedisContext) {
-        let mut standing = self.0.lock();
-        (standing.has_begun, standing.last_progress) = (true, context.clock.now().steady);
+        let mut status = self.0.lock();
+        (status.has_begun, status.last_progress) = (true, context.clock.now().steady);
     }
 
     pub(super) fn note_reload(&self) {
@@ -43,26 +46,26 @@ impl Freshness {
     }
 
     pub(super) fn note_success(&self) {
-        let mut standing = self.0.lock();
-        if std::mem::take(&mut standing.has_warned) {
+        let mut status = self.0.lock();
+        if std::mem::take(&mut status.has_warned) {
             tracing::info!("the bans, overrides and plans are up to date");
         }
-        (standing.is_loaded, standing.is_current, standing.is_ready) = (true, true, true);
+        (status.is_loaded, status.is_current, status.is_ready) = (true, true, true);
     }
 
     pub(super) fn note_failure(&self, context: &RedisContext, cause: &StoreError) {
-        let mut standing = self.0.lock();
-        standing.is_current = false;
-        if !std::mem::replace(&mut standing.has_warned, true) {
-            let consequence = match (standing.is_loaded, standing.has_begun) {
+        let mut status = self.0.lock();
+        status.is_current = false;
+        if !std::mem::replace(&mut status.has_warned, true) {
+            let consequence = match (status.is_loaded, status.has_begun) {
                 (true, _) => "the last known ones stay",
                 (false, true) => "the start waits for the rest",
                 (false, false) => "requests are decided without them",
             };
             tracing::warn!(%cause, "can't read the bans, overrides and plans, so {consequence}");
         }
-        if !standing.is_ready && context.clock.now().steady >= standing.last_progress + PATIENCE {
-            standing.is_ready = true;
+        if !status.is_ready && context.clock.now().steady >= status.last_progress + PATIENCE {
+            status.is_ready = true;
             tracing::warn!(
                 %cause,
                 "ready without the bans, overrides and plans, after 30 s; requests are decided without them"

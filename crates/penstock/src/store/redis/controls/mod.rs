@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use self::follower::{Follower, Replica};
 pub(super) use self::format::LogEntry;
-use self::freshness::{Freshness, Standing};
+use self::freshness::{Freshness, SyncStatus};
 use self::heartbeat::Heartbeat;
 use self::layers::Layers;
 pub(super) use self::link::ControlLink;
@@ -77,8 +77,8 @@ impl ControlSync {
         sync
     }
 
-    pub(super) fn standing(&self) -> Standing {
-        self.replica.freshness.standing()
+    pub(super) fn status(&self) -> SyncStatus {
+        self.replica.freshness.status()
     }
 
     pub(super) fn heartbeat(&self) -> &Heartbeat {
@@ -88,11 +88,10 @@ impl ControlSync {
     async fn try_at_start(&self) {
         let Replica { link, heartbeat, .. } = &self.replica;
         let _ready_or_not = timeout(LONGEST_START, link.worker.router.tried()).await;
-        while self.follow().await.is_err() && self.standing().has_begun && !self.standing().is_ready
-        {
+        while self.follow().await.is_err() && self.status().has_begun && !self.status().is_ready {
             sleep(POLL_INTERVAL).await;
         }
-        if self.standing().is_current {
+        if self.status().is_current {
             heartbeat.keep(link).await;
         }
         let _set_only_here = self.tried.set(());
@@ -107,7 +106,7 @@ impl ControlSync {
             if let Some(position) = position {
                 let _polled_instead = watcher.await_change(position, LONGEST_BLOCK).await;
             }
-            let followed = match self.standing().is_current {
+            let followed = match self.status().is_current {
                 true => self.follow().await.ok(),
                 false => None,
             };
@@ -125,7 +124,7 @@ impl ControlSync {
         let (mut checked_at, mut calls) = (Instant::now(), 0);
         loop {
             sleep(TICK).await;
-            while !self.standing().is_current && self.follow().await.is_err() {
+            while !self.status().is_current && self.follow().await.is_err() {
                 sleep(POLL_INTERVAL).await;
             }
             layers.keep(link).await;
