@@ -88,7 +88,7 @@ impl Core {
     pub(super) fn note_charge(&self) {
         if self.clock.is_virtual() && self.charges_until_sweep.fetch_sub(1, Relaxed) == 1 {
             self.store.sweep(|| ());
-            let charges = FEWEST_CHARGES_BETWEEN_SWEEPS.max(self.store.stats().keys / 4);
+            let charges = FEWEST_CHARGES_BETWEEN_SWEEPS.max(self.store.stats().keys / 2);
             self.charges_until_sweep.store(charges, Relaxed);
         }
     }

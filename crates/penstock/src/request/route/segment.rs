@@ -79,11 +79,16 @@ pub(super) fn segments(path: &str) -> impl Iterator<Item = &str> + Clone {
 
 /// Percent-decoded and in lower case.
 pub(super) fn folded(segment: &str) -> Cow<'_, str> {
-    let changes = |byte: u8| !byte.is_ascii() || byte.is_ascii_uppercase() || byte == b'%';
-    match segment.bytes().any(changes) {
-        true => percent_decode_str(segment).decode_utf8_lossy().to_lowercase().into(),
-        false => segment.into(),
+    match is_folded(segment) {
+        true => segment.into(),
+        false => percent_decode_str(segment).decode_utf8_lossy().to_lowercase().into(),
     }
+}
+
+/// Whether [`folded`] would leave it as it is. With no early exit, the loop has no branch to miss.
+pub(super) fn is_folded(text: &str) -> bool {
+    let changes = |byte: u8| !byte.is_ascii() | byte.is_ascii_uppercase() | (byte == b'%');
+    !text.bytes().fold(false, |so_far, byte| so_far | changes(byte))
 }
 
 /// As [`folded`], with each decoded byte left in its place.

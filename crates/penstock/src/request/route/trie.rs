@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::pattern::RoutePattern;
-use super::segment::{Segment, folded, folded_in_place, segments};
+use super::segment::{Segment, folded, folded_in_place, is_folded, segments};
 use super::wildcard::Wildcard;
 
 /// Patterns, each with a value.
@@ -48,29 +48,33 @@ impl<T> Trie<T> {
 
     /// Calls `found` for each match of one reading of a path, under any method.
     pub(crate) fn find<'t>(&'t self, path: &str, mut found: impl FnMut(&'t (RoutePattern, T))) {
-        self.walk(segments(path), &mut found);
+        self.walk(segments(path), is_folded(path), &mut found);
     }
 
     fn walk<'t, 'p>(
         &'t self,
         mut rest: impl Iterator<Item = &'p str> + Clone,
+        is_folded: bool,
         found: &mut impl FnMut(&'t (RoutePattern, T)),
     ) {
-        self.open_ended.iter().for_each(&mut *found);
+        for entry in &self.open_ended {
+            found(entry);
+        }
         let Some(segment) = rest.next() else { return self.exact.iter().for_each(found) };
-        if !self.literals.is_empty()
-            && let Some(literal) = self.literals.get(&*folded(segment))
-        {
-            literal.walk(rest.clone(), found);
+        if !self.literals.is_empty() {
+            let text = if is_folded { segment.into() } else { folded(segment) };
+            if let Some(literal) = self.literals.get(&*text) {
+                literal.walk(rest.clone(), is_folded, found);
+            }
         }
         if !self.mixed.is_empty() {
             let text = folded_in_place(segment);
             for (_, below) in self.mixed.iter().filter(|(shape, _)| shape.matches(&text)) {
-                below.walk(rest.clone(), found);
+                below.walk(rest.clone(), is_folded, found);
             }
         }
         if let Some(param) = &self.param {
-            param.walk(rest, found);
+            param.walk(rest, is_folded, found);
         }
     }
 }
