@@ -179,4 +179,10 @@ fn an_old_node_gets_back_what_a_new_one_restores() {
     wait_until("the log to tell", || new.penstock.process.stderr().contains("Redis had lost"));
     new.call("PUT bans/203.0.113.9");
     wait_until("the old node to have them all", || entries(&old) == 11);
+
+    // Later releases take part in a restoration through these.
+    let mut fields: Vec<String> =
+        site.redis.server().query("HKEYS penstock:{controls}:v1:restored");
+    fields.sort();
+    assert_eq!(fields, ["began", "through"]);
 }
