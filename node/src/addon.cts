@@ -9,7 +9,7 @@ export type Reply = string | number;
 export type Variables = Record<string, string>;
 
 /** The flags that `decide` takes. */
-export const [MAY_ASK_FOR_BODY, IS_EARLY, HAS_BODY, IS_BODY_PARSED] = [1, 2, 4, 8];
+export const [MAY_ASK_FOR_BODY, IS_EARLY, HAS_BODY, IS_BODY_PARSED, IS_TIMED] = [1, 2, 4, 8, 16];
 /** Those that it gives. */
 export const [AWAITS_STATUS, HOLDS_SLOT] = [1, 2];
 /** The reply that holds no result. */
@@ -52,17 +52,8 @@ export interface NativeEngine {
   listen(onEvent: () => void): NativeListening;
   setTime(unixMillis: number | undefined): void;
   readsHeader(name: string): boolean;
-  decide(
-    head: string,
-    headerCount: number,
-    flags: number,
-    after: number,
-    route: string | undefined,
-    tier: string | undefined,
-    also: string[] | undefined,
-    attrs: string[] | undefined,
-    body: Buffer | undefined,
-  ): Reply;
+  decider(): (packet: Uint8Array, ...body: [Buffer] | []) => Reply;
+  releaser(): (ticket: number, ...status: [number] | []) => Reply | null;
   spend(call: string): Reply;
   peek(call: string): Reply;
   record(call: string): Reply;
@@ -74,7 +65,6 @@ export interface NativeEngine {
   settle(ticket: number, status?: number, units?: number, usage?: number): Reply;
   account(ticket: number): NativeAccount | null;
   headers(ticket: number): string | null;
-  release(ticket: number, status?: number): Reply | null;
   close(): Reply;
 }
 

@@ -70,7 +70,7 @@ export function answerOf(engine: Engine, call: Call, answered: Answered): Answer
       const { ticket } = answered;
       answered.ticket = null;
       forget?.();
-      if (ticket !== null) await engine.askNow(() => native.release(ticket));
+      if (ticket !== null) await engine.release(ticket);
     },
   };
 }

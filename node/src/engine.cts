@@ -8,6 +8,7 @@ import { isRecord, mustBe, settingsJson, variables } from "./arguments.cjs";
 import { AttrSources } from "./attr-sources.cjs";
 import { ClientLeft, orThrow, PenstockError } from "./errors.cjs";
 import { fakeTime } from "./fake-time.cjs";
+import { stopLingering } from "./lingering.cjs";
 import type { Policy, Tier } from "./policy.cjs";
 import { cancel, pollWoken, run, scheduler, tasksEndedBy } from "./scheduler.cjs";
 
@@ -66,11 +67,15 @@ function sourceJson(policy: unknown): string {
 
 export class Engine {
   readonly native: NativeEngine;
+  readonly decide: ReturnType<NativeEngine["decider"]>;
+  readonly #release: ReturnType<NativeEngine["releaser"]>;
   /** Whether the counters are in Redis. */
   readonly isShared: boolean;
   /** The tiers that code has named, which apply whatever their routes. */
   readonly attached = new Set<string>();
   readonly attrSources = new AttrSources();
+  /** Only once somebody reads the metrics, since it takes a listener on each response. */
+  timesResponses = false;
   #summary: Summary | undefined;
   readonly #readsHeader = new Map<string, boolean>();
   #start: Promise<void> | "done" | undefined;
@@ -80,6 +85,7 @@ export class Engine {
   constructor(limiter: object, policy: PolicySource) {
     const [source, { Engine: Native }] = [sourceJson(policy), addon()];
     this.native = orThrow(() => new Native(scheduler(), source, variables(), cluster.isWorker));
+    [this.decide, this.#release] = [this.native.decider(), this.native.releaser()];
     this.isShared = this.native.isShared();
     engines.set(limiter, this);
   }
@@ -177,6 +183,11 @@ export class Engine {
     }
   }
 
+  /** Ends a ticket and frees its slots. With the status of a response, it times that too. */
+  release(ticket: number, status?: number): MaybePromise<unknown> {
+    return this.askNow(() => (status === undefined ? this.#release(ticket) : this.#release(ticket, status)));
+  }
+
   /** For a ticket whose end nothing is sure to announce. Returns what undoes this. */
   releaseWhenCollected(holder: object, ticket: number): () => void {
     collected.register(holder, this.#releaser(ticket), holder);
@@ -185,11 +196,12 @@ export class Engine {
 
   // A closure made beside `holder` would keep it alive.
   #releaser(ticket: number): () => void {
-    return () => void this.askNow(() => this.native.release(ticket));
+    return () => void this.release(ticket);
   }
 
   async close(): Promise<void> {
     for (const id of this.#waits) cancel(id, new PenstockError("the limiter has been closed"));
+    stopLingering();
     await this.askNow(() => this.native.close());
   }
 

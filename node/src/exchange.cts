@@ -7,6 +7,7 @@ import {
   HOLDS_SLOT,
   IS_BODY_PARSED,
   IS_EARLY,
+  IS_TIMED,
   MAY_ASK_FOR_BODY,
   NOTHING,
   type Refusal,
@@ -16,6 +17,8 @@ import { type Engine, type MaybePromise, then, type WhenLeft } from "./engine.cj
 import { PenstockError } from "./errors.cjs";
 import type { HeaderLines } from "./header-lines.cjs";
 import { Lines } from "./lines.cjs";
+import { takeEndedTicket } from "./lingering.cjs";
+import { Packet } from "./packet.cjs";
 
 /** What an adapter knows of a request besides its head. */
 export interface Particulars {
@@ -133,7 +136,7 @@ export class Exchange {
     const settling = status === undefined ? this.#settling : this.settle(status);
     this.ticket = 0;
     this.#forget?.();
-    const releasing = engine.askNow(() => engine.native.release(ticket, validStatus(status)));
+    const releasing = engine.release(ticket, validStatus(status));
     return settling === undefined ? releasing : then(settling, () => releasing);
   }
 
@@ -179,18 +182,18 @@ function askWithBody(engine: Engine, request: Described, body: unknown): MaybePr
 function ask(engine: Engine, request: Described, flags: number, body?: Buffer): MaybePromise<string> {
   const { headers, route, tier, also } = request;
   const attrs = request.attrs === undefined || request.attrs === null ? undefined : keyParts("attrs", request.attrs).flat();
-  flags |= (request.isEarly ? IS_EARLY : 0) | (request.hasBody ? HAS_BODY : 0);
+  flags |= (request.isEarly ? IS_EARLY : 0) | (request.hasBody ? HAS_BODY : 0) | (engine.timesResponses ? IS_TIMED : 0);
   return engine.askText(() => {
-    let head = `${request.method}\n${request.url}\n${request.peer}\n${request.client ?? ""}`;
-    let count = 0;
+    const packet = new Packet().number(request.after?.ticket ?? 0);
+    for (let ended; (ended = takeEndedTicket()) !== 0; ) packet.number(ended);
+    packet.number(0).number(flags).text(request.method).text(request.url).text(request.peer).text(request.client);
+    packet.text(route).text(tier).list(also).list(attrs);
     for (const name in headers) {
       if (!engine.readsHeader(name)) continue;
       const value = headers[name] ?? [];
-      for (const line of Array.isArray(value) ? value : [value]) {
-        head += `\n${name}\n${line}`;
-        count += 1;
-      }
+      for (const line of Array.isArray(value) ? value : [value]) packet.text(name).text(String(line));
     }
-    return engine.native.decide(head, count, flags, request.after?.ticket ?? 0, route, tier, also, attrs, body);
+    const { bytes } = packet.text(undefined);
+    return body === undefined ? engine.decide(bytes) : engine.decide(bytes, body);
   }, request.whenLeft);
 }

@@ -63,7 +63,7 @@ export function limit<In extends Request, Rest extends unknown[]>(
       if (error instanceof ClientLeft) return new Response(null, { status: error.statusCode });
       throw error;
     }
-    latest.set(request, exchange);
+    latest.replace(request, exchange);
     const { refusal } = exchange;
     return respond(exchange, request, () => (refusal ? onRefusal(request, refusal) : handler(request, ...rest)));
   };

@@ -105,8 +105,9 @@ export class Limiter {
     orThrow(() => this.engine.native.resetAll());
   }
 
-  /** Every metric, in the Prometheus text format. */
+  /** Every metric, in the Prometheus text format. Responses are timed from the first call on. */
   metrics(): string {
+    this.engine.timesResponses = true;
     return orThrow(() => this.engine.native.metrics());
   }
 

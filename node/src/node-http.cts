@@ -13,6 +13,7 @@ import { decide, type Exchange, type Particulars, UnreadBody } from "./exchange.
 import { field } from "./fields.cjs";
 import { removeHeaders, setHeaders } from "./header-lines.cjs";
 import { closeBeforeLastByte } from "./last-byte.cjs";
+import { linger } from "./lingering.cjs";
 import { readUsage } from "./response-usage.cjs";
 
 /**
@@ -28,7 +29,8 @@ export function admit(
   const { url, client, attrs, route, tier, also, body, isEarly } = particulars;
   const method = field(req, "method") ?? "GET";
   const headers = field(req, "headers");
-  const hasBody = field(req, "httpVersionMajor") === 2 && announcesBody(req);
+  // Only HTTP/2 has this header.
+  const hasBody = headers?.[":method"] !== undefined && announcesBody(req);
   const peer = peerOf(field(req, "socket"));
   const after = latest.get(req);
   const whenLeft = (leave: () => void): (() => void) => whenOver(req, res, leave);
@@ -43,11 +45,14 @@ export function admit(
 
 /** Makes it the request's latest, and puts its headers in place of an earlier one's. */
 export function showDecision(req: IncomingMessage, res: ServerResponse, exchange: Exchange): void {
-  const earlier = latest.get(req);
-  latest.set(req, exchange);
-  if (field(res, "headersSent")) return;
-  if (earlier !== undefined) removeHeaders(res, earlier.headers);
-  setHeaders(res, exchange.headers);
+  const earlier = latest.replace(req, exchange);
+  try {
+    if (earlier !== undefined) removeHeaders(res, earlier.headers);
+    setHeaders(res, exchange.headers);
+  } catch (error) {
+    // Asking first would slow every request.
+    if (!res.headersSent) throw error;
+  }
 }
 
 export function sendRefusal(res: ServerResponse, refusal: Refusal): void {
@@ -88,10 +93,14 @@ export function peerOf(socket: Socket | undefined): string {
 }
 
 function follow(exchange: Exchange, req: IncomingMessage, res: ServerResponse): void {
-  whenOver(req, res, () => void exchange.close(field(res, "headersSent") ? field(res, "statusCode") : undefined));
-  if (exchange.refusal !== undefined || exchange.ticket === 0) return;
-  if (exchange.awaitsStatus) settleBeforeHeaders(exchange, res);
-  const { engine, awaitsStatus, holdsSlot } = exchange;
+  const { engine, awaitsStatus, holdsSlot, refusal } = exchange;
+  const listen = (): void => {
+    whenOver(req, res, () => void exchange.close(field(res, "headersSent") ? field(res, "statusCode") : undefined));
+  };
+  if (!awaitsStatus && !holdsSlot && !engine.timesResponses && refusal === undefined) return linger({ exchange, res, listen });
+  listen();
+  if (refusal !== undefined || exchange.ticket === 0) return;
+  if (awaitsStatus) settleBeforeHeaders(exchange, res);
   const mayRefund = awaitsStatus && engine.isShared && engine.summary.tiers.some(({ hasCount }) => hasCount);
   if (holdsSlot || mayRefund) closeBeforeLastByte(exchange, req, res);
 }

@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, Method};
-use napi::Result;
 use napi_derive::napi;
 use penstock::Allowance;
 use serde_json::json;
@@ -20,7 +19,7 @@ const USUAL_LENGTH: usize = 256;
 
 /// Holds the allowance. The lines are its ticket; its flags; the tightest tier's limit, remaining
 /// and used units and reset time, if any; the refusal as JSON, if any; and then the headers.
-pub fn decided(allowance: Allowance, arrival: (Method, Instant)) -> Result<String> {
+pub fn decided(allowance: Allowance, request: Option<(Method, Instant)>) -> String {
     let ticket = tickets::unused();
     let flags = u8::from(allowance.awaits_status()) * AWAITS_STATUS
         + u8::from(allowance.holds_slot()) * HOLDS_SLOT;
@@ -37,8 +36,8 @@ pub fn decided(allowance: Allowance, arrival: (Method, Instant)) -> Result<Strin
     } else {
         push_refusal(&mut text, &allowance);
     }
-    tickets::hold_as(ticket, Held { allowance, request: Some(arrival) });
-    Ok(text)
+    tickets::hold_as(ticket, Held { allowance, request });
+    text
 }
 
 /// The last lines of [`decided`], as they stand now.

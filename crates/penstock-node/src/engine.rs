@@ -1,19 +1,21 @@
 //! One limiter, as JavaScript sees it.
 
+use std::rc::Rc;
+
 use http::StatusCode;
-use napi::bindgen_prelude::{Buffer, Function};
-use napi::{Either, Result};
+use napi::bindgen_prelude::Function;
+use napi::{Either, Env, Result};
 use napi_derive::napi;
 use penstock::adapter::PausableClock;
 use penstock::{Charging, Decision, Limiter, Settlement, TierDecision};
 
 use crate::account::Account;
-use crate::admitting::{self, Progress};
 use crate::call::{Call, answer};
-use crate::decided::{decided, limit_headers};
+use crate::decided::limit_headers;
+use crate::decider::Decider;
 use crate::events::Listening;
-use crate::head::Head;
-use crate::incoming::{Incoming, Particulars};
+use crate::incoming::Incoming;
+use crate::packet::Packet;
 use crate::policy::{self, Variables};
 use crate::process::{enter_runtime, start_logging};
 use crate::reply::{NOTHING, Reply, error, json};
@@ -25,11 +27,8 @@ const UNNAMED_STORE: &str = "this is a cluster worker, and in memory each worker
 
 #[napi]
 pub struct Engine {
-    /// `None` once it is closed.
-    limiter: Option<Limiter>,
-    is_shared: bool,
+    decider: Rc<Decider>,
     clock: PausableClock,
-    scheduler: Scheduler,
 }
 
 #[napi]
@@ -50,18 +49,20 @@ impl Engine {
         let limiter = Limiter::builder(policy).with_bodies().pausable_clock(&clock).build();
         let limiter = limiter.map_err(error)?;
         let is_shared = limiter.operator().status().is_shared;
-        Ok(Self { limiter: Some(limiter), is_shared, clock, scheduler: scheduler.clone() })
+        let decider =
+            Decider { limiter: Some(limiter).into(), is_shared, scheduler: scheduler.clone() };
+        Ok(Self { decider: Rc::new(decider), clock })
     }
 
     #[napi(catch_unwind)]
     pub fn started(&self) -> Result<Reply> {
-        let limiter = self.limiter()?.clone();
-        Ok(self.scheduler.spawn(async move { json(&limiter.started().await) }))
+        let limiter = self.limiter()?;
+        Ok(self.scheduler().spawn(async move { json(&limiter.started().await) }))
     }
 
     #[napi(catch_unwind)]
     pub fn is_shared(&self) -> bool {
-        self.is_shared
+        self.decider.is_shared
     }
 
     #[napi(catch_unwind)]
@@ -100,7 +101,7 @@ impl Engine {
 
     #[napi(catch_unwind)]
     pub fn listen(&self, on_event: Function<'_, (), ()>) -> Result<Listening> {
-        Listening::new(self.limiter()?, on_event)
+        Listening::new(&self.limiter()?, on_event)
     }
 
     /// With no instant, it goes back to the system's time.
@@ -117,70 +118,61 @@ impl Engine {
         Ok(self.limiter()?.reads_header(&name))
     }
 
-    /// Gives `null`, and charges nothing, where the body matters and it may ask for that.
+    /// Makes `decide(packet, body?)`. What every request calls is a closure, since the checks on a
+    /// method's receiver take 3,000 instructions.
     #[napi(catch_unwind)]
-    #[allow(clippy::too_many_arguments, reason = "an object takes a microsecond to read")]
-    pub fn decide(
-        &self,
-        head: String,
-        header_count: u32,
-        flags: u32,
-        after: u32,
-        route: Option<String>,
-        tier: Option<String>,
-        also: Option<Vec<String>>,
-        attrs: Option<Vec<String>>,
-        body: Option<Buffer>,
-    ) -> Result<Reply> {
-        let (limiter, _runtime) = (self.limiter()?, enter_runtime());
-        let head = Head::parse(head, header_count as usize)?;
-        let particulars = Particulars { flags, after, route, tier, also, attrs, body };
-        let incoming = Incoming::new(head, particulars)?;
-        let resolution = limiter.try_resolve(&incoming.request(&incoming.also()));
-        let progress = match resolution {
-            None => Progress::Unresolved,
-            Some(it) if incoming.must_ask_for_body(&it) => {
-                return Ok(Either::A(NOTHING.to_owned()));
+    pub fn decider<'env>(&self, env: &'env Env) -> Result<Function<'env, (), Reply>> {
+        let decider = Rc::clone(&self.decider);
+        env.create_function_from_closure("decide", move |call| {
+            let body = (call.length() > 1).then(|| call.get(1)).transpose()?;
+            decider.decide(Incoming::read(Packet(call.get(0)?), body)?)
+        })
+    }
+
+    /// Makes `release(ticket, status?)`, which ends a ticket and frees its slots. With the status
+    /// of a response, it times that too.
+    #[napi(catch_unwind)]
+    pub fn releaser<'env>(&self, env: &'env Env) -> Result<Function<'env, (), Option<Reply>>> {
+        let scheduler = self.scheduler().clone();
+        env.create_function_from_closure("release", move |call| {
+            let Some(Held { allowance, request }) = tickets::take(call.get(0)?) else {
+                return Ok(None);
+            };
+            let status = (call.length() > 1).then(|| call.get(1)).transpose()?;
+            if let (Some((method, started)), Some(status)) = (request, status_code(status)) {
+                allowance.observe(&method, status, started.elapsed());
             }
-            Some(it) if self.is_shared => Progress::Resolved(it),
-            Some(it) => match it.admit().try_now() {
-                Ok(allowance) => return decided(allowance, incoming.arrival()).map(Either::A),
-                Err(admission) => Progress::Admitting(admission),
-            },
-        };
-        let finish = |timer| admitting::finish(limiter.clone(), incoming, progress, timer);
-        Ok(self.scheduler.spawn_timed(finish))
+            let settling = allowance.release();
+            Ok((!settling.is_done()).then(|| scheduler.once_settled(settling.within_timeout())))
+        })
     }
 
     #[napi(catch_unwind)]
     pub fn spend(&self, call: String) -> Result<Reply> {
         let (call, limiter) = (Call::parse(&call)?, self.limiter()?);
-        match call.resolve(limiter).admit().try_now() {
+        match call.resolve(&limiter).admit().try_now() {
             Ok(allowance) => answer(allowance).map(Either::A),
-            Err(admission) => {
-                let limiter = limiter.clone();
-                Ok(self.scheduler.spawn_timed(|timer| async move {
-                    answer(admission.wait(|| Some(call.resolve(&limiter)), timer.sleeper()).await)
-                }))
-            }
+            Err(admission) => Ok(self.scheduler().spawn_timed(|timer| async move {
+                answer(admission.wait(|| Some(call.resolve(&limiter)), timer.sleeper()).await)
+            })),
         }
     }
 
     #[napi(catch_unwind)]
     pub fn peek(&self, call: String) -> Result<Reply> {
-        self.once_charged(Call::parse(&call)?.resolve(self.limiter()?).peek())
+        self.once_charged(Call::parse(&call)?.resolve(&self.limiter()?).peek())
     }
 
     #[napi(catch_unwind)]
     pub fn record(&self, call: String) -> Result<Reply> {
-        self.once_charged(Call::parse(&call)?.resolve(self.limiter()?).record())
+        self.once_charged(Call::parse(&call)?.resolve(&self.limiter()?).record())
     }
 
     #[napi(catch_unwind)]
     pub fn wait(&self, call: String) -> Result<Reply> {
         let (call, limiter) = (Call::parse(&call)?, self.limiter()?);
         let own_limiter = limiter.clone();
-        Ok(self.scheduler.spawn_timed(|timer| {
+        Ok(self.scheduler().spawn_timed(|timer| {
             let waiting = limiter.wait(move || call.resolve(&own_limiter), timer.sleeper());
             async move { answer(waiting.await) }
         }))
@@ -188,13 +180,13 @@ impl Engine {
 
     #[napi(catch_unwind)]
     pub fn give_back(&self, call: String) -> Result<Reply> {
-        Ok(self.scheduler.once_settled(Call::parse(&call)?.resolve(self.limiter()?).give_back()))
+        Ok(self.scheduler().once_settled(Call::parse(&call)?.resolve(&self.limiter()?).give_back()))
     }
 
     #[napi(catch_unwind)]
     pub fn reset(&self, call: String) -> Result<Reply> {
-        let resolution = Call::parse(&call)?.resolve(self.limiter()?);
-        Ok(self.scheduler.spawn(async move { json(&resolution.reset().await.map_err(error)?) }))
+        let resolution = Call::parse(&call)?.resolve(&self.limiter()?);
+        Ok(self.scheduler().spawn(async move { json(&resolution.reset().await.map_err(error)?) }))
     }
 
     #[napi(catch_unwind)]
@@ -206,8 +198,8 @@ impl Engine {
     pub fn settle_receipt(&self, call: String, receipt: String, units: u32) -> Result<Reply> {
         let receipt = serde_json::from_str(&receipt).map_err(error)?;
         Ok(self
-            .scheduler
-            .once_settled(Call::parse(&call)?.resolve(self.limiter()?).settle(receipt, units)))
+            .scheduler()
+            .once_settled(Call::parse(&call)?.resolve(&self.limiter()?).settle(receipt, units)))
     }
 
     #[napi(catch_unwind)]
@@ -231,12 +223,12 @@ impl Engine {
             }
             allowance.settle(settlement)
         });
-        self.scheduler.once_settled(settling.unwrap_or_default().within_timeout())
+        self.scheduler().once_settled(settling.unwrap_or_default().within_timeout())
     }
 
     #[napi(catch_unwind)]
     pub fn account(&self, ticket: u32) -> Option<Account> {
-        tickets::with(ticket, |it| Account::new(Decision::clone(it), self.scheduler.clone()))
+        tickets::with(ticket, |it| Account::new(Decision::clone(it), self.scheduler().clone()))
     }
 
     /// The limit headers, as they stand after a settlement.
@@ -245,35 +237,28 @@ impl Engine {
         tickets::with(ticket, |allowance| limit_headers(allowance))
     }
 
-    /// Ends a ticket and frees its slots. `status` is that of its response, if one was sent.
     #[napi(catch_unwind)]
-    pub fn release(&self, ticket: u32, status: Option<u16>) -> Option<Reply> {
-        let Held { allowance, request } = tickets::take(ticket)?;
-        if let (Some((method, started)), Some(status)) = (request, status_code(status)) {
-            allowance.observe(&method, status, started.elapsed());
-        }
-        let settling = allowance.release();
-        (!settling.is_done()).then(|| self.scheduler.once_settled(settling.within_timeout()))
-    }
-
-    #[napi(catch_unwind)]
-    pub fn close(&mut self) -> Reply {
-        match self.limiter.take() {
-            Some(limiter) => self.scheduler.spawn(async move { json(&limiter.close().await) }),
+    pub fn close(&self) -> Reply {
+        match self.decider.limiter.take() {
+            Some(limiter) => self.scheduler().spawn(async move { json(&limiter.close().await) }),
             None => Either::A(NOTHING.to_owned()),
         }
     }
 }
 
 impl Engine {
-    fn limiter(&self) -> Result<&Limiter> {
-        self.limiter.as_ref().ok_or_else(|| error("the limiter has been closed"))
+    fn limiter(&self) -> Result<Limiter> {
+        self.decider.limiter().map(|limiter| limiter.clone())
+    }
+
+    fn scheduler(&self) -> &Scheduler {
+        &self.decider.scheduler
     }
 
     fn once_charged(&self, charging: Charging) -> Result<Reply> {
         match charging.try_now() {
             Ok(allowance) => answer(allowance).map(Either::A),
-            Err(charging) => Ok(self.scheduler.spawn(async move { answer(charging.await) })),
+            Err(charging) => Ok(self.scheduler().spawn(async move { answer(charging.await) })),
         }
     }
 }

@@ -1,14 +1,16 @@
-//! One HTTP request, as JavaScript describes it.
+//! One HTTP request, as `ask` in exchange.cts describes it.
 
+use std::borrow::Cow;
+use std::net::IpAddr;
 use std::time::Instant;
 
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TRANSFER_ENCODING};
-use http::{HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use napi::Result;
 use napi::bindgen_prelude::Buffer;
-use penstock::{Attrs, Decision, Request, Resolution};
+use penstock::{Attrs, Decision, Peer, Request, Resolution, parse_address};
 
-use crate::head::Head;
+use crate::packet::Packet;
 use crate::reply::error;
 use crate::tickets;
 
@@ -18,65 +20,95 @@ const IS_EARLY: u32 = 2;
 const HAS_BODY: u32 = 4;
 /// The body is what the framework parsed, written as JSON.
 const IS_BODY_PARSED: u32 = 8;
-
-pub struct Particulars {
-    pub flags: u32,
-    /// An earlier decision's ticket, or 0.
-    pub after: u32,
-    pub route: Option<String>,
-    pub tier: Option<String>,
-    pub also: Option<Vec<String>>,
-    /// Each name, followed by its value.
-    pub attrs: Option<Vec<String>>,
-    pub body: Option<Buffer>,
-}
+const IS_TIMED: u32 = 16;
 
 pub struct Incoming {
-    head: Head,
-    particulars: Particulars,
-    attrs: Attrs,
+    flags: u32,
     earlier: Option<Decision>,
-    started: Instant,
+    method: Method,
+    target: String,
+    peer: Peer,
+    route: Option<String>,
+    tier: Option<String>,
+    also: Vec<String>,
+    attrs: Attrs,
+    headers: HeaderMap,
+    body: Option<Buffer>,
+    /// Where its response is to be timed.
+    started: Option<Instant>,
 }
 
 impl Incoming {
-    pub fn new(mut head: Head, mut particulars: Particulars) -> Result<Self> {
-        if particulars.body.is_some() {
+    /// It also drops the tickets that the packet hands back.
+    pub fn read(mut packet: Packet<'_>, body: Option<Buffer>) -> Result<Self> {
+        let earlier = tickets::with(packet.number()?, |it| Decision::clone(it));
+        while let ended @ 1.. = packet.number()? {
+            drop(tickets::take(ended));
+        }
+        let flags = packet.number()?;
+        let mut incoming = Self {
+            flags,
+            earlier,
+            method: packet.text()?.parse().map_err(|_| error("the method is not valid"))?,
+            target: target(packet.text()?),
+            peer: peer(packet.text()?, packet.optional_text()?)?,
+            route: packet.optional_text()?.map(str::to_owned),
+            tier: packet.optional_text()?.map(str::to_owned),
+            also: Vec::new(),
+            attrs: Attrs::default(),
+            headers: HeaderMap::new(),
+            body,
+            started: (flags & IS_TIMED != 0).then(Instant::now),
+        };
+        while let Some(name) = packet.optional_text()? {
+            incoming.also.push(name.to_owned());
+        }
+        while let Some(name) = packet.optional_text()? {
+            incoming.attrs = incoming.attrs.with(name, packet.text()?);
+        }
+        while let Some(name) = packet.optional_text()? {
+            incoming.add_header(name, packet.text()?)?;
+        }
+        if incoming.body.is_some() {
             // The framework has undone these.
-            head.headers.remove(CONTENT_ENCODING);
-            head.headers.remove(TRANSFER_ENCODING);
+            incoming.headers.remove(CONTENT_ENCODING);
+            incoming.headers.remove(TRANSFER_ENCODING);
         }
-        if particulars.flags & IS_BODY_PARSED != 0 {
+        if incoming.flags & IS_BODY_PARSED != 0 {
             let label = HeaderValue::from_static("application/json");
-            head.headers.try_insert(CONTENT_TYPE, label).map_err(error)?;
+            incoming.headers.try_insert(CONTENT_TYPE, label).map_err(error)?;
         }
-        let mut words = particulars.attrs.take().unwrap_or_default().into_iter();
-        let attrs = std::iter::from_fn(|| words.next().zip(words.next())).collect();
-        let earlier = tickets::with(particulars.after, |it| Decision::clone(it));
-        Ok(Self { head, particulars, attrs, earlier, started: Instant::now() })
+        Ok(incoming)
+    }
+
+    fn add_header(&mut self, name: &str, value: &str) -> Result<()> {
+        // HTTP/2's pseudo-headers have no valid name, and no key can name them.
+        let Ok(name) = name.parse::<HeaderName>() else { return Ok(()) };
+        let invalid = |_| error(format!("the header {name} has a control character"));
+        let value = HeaderValue::from_bytes(&as_sent(value)).map_err(invalid)?;
+        self.headers.try_append(name, value).map(drop).map_err(error)
     }
 
     pub fn also(&self) -> Vec<&str> {
-        self.particulars.also.as_deref().unwrap_or_default().iter().map(String::as_str).collect()
+        self.also.iter().map(String::as_str).collect()
     }
 
     pub fn request<'a>(&'a self, also: &'a [&'a str]) -> Request<'a> {
-        let Self { head, particulars, .. } = self;
-        let mut request = Request::new(&head.method, &head.target, &head.headers, head.peer)
+        let mut request = Request::new(&self.method, &self.target, &self.headers, self.peer)
             .attrs(&self.attrs)
             .also(also)
-            .early(particulars.flags & IS_EARLY != 0)
-            .has_body(particulars.flags & HAS_BODY != 0);
-        if let Some(tier) = &particulars.tier {
+            .early(self.flags & IS_EARLY != 0)
+            .has_body(self.flags & HAS_BODY != 0);
+        if let Some(tier) = &self.tier {
             request = request.tier(tier);
         }
-        if let Some(route) = &particulars.route {
+        if let Some(route) = &self.route {
             request = request.route(route);
         }
         if let Some(earlier) = &self.earlier {
             request = request.after(earlier);
         }
-        if let Some(body) = &particulars.body {
+        if let Some(body) = &self.body {
             // The framework's own limit has bounded it.
             request = request.body(body).max_body(body.len());
         }
@@ -84,10 +116,44 @@ impl Incoming {
     }
 
     pub fn must_ask_for_body(&self, resolution: &Resolution) -> bool {
-        self.particulars.flags & MAY_ASK_FOR_BODY != 0 && resolution.wants_body()
+        self.flags & MAY_ASK_FOR_BODY != 0 && resolution.wants_body()
     }
 
-    pub fn arrival(&self) -> (Method, Instant) {
-        (self.head.method.clone(), self.started)
+    pub fn arrival(&self) -> Option<(Method, Instant)> {
+        self.started.map(|started| (self.method.clone(), started))
     }
+}
+
+/// Node shows each byte of a head as one character.
+fn as_sent(text: &str) -> Cow<'_, [u8]> {
+    if text.is_ascii() {
+        return text.as_bytes().into();
+    }
+    let mut bytes = Vec::with_capacity(text.len());
+    for character in text.chars() {
+        match u8::try_from(character) {
+            Ok(byte) => bytes.push(byte),
+            Err(_) => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    bytes.into()
+}
+
+fn target(text: &str) -> String {
+    match as_sent(text) {
+        Cow::Borrowed(_) => text.to_owned(),
+        Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+    }
+}
+
+/// `client` is the one that the framework names.
+fn peer(socket: &str, client: Option<&str>) -> Result<Peer> {
+    let client = client.and_then(address).map(Peer::Client);
+    (client.or_else(|| address(socket).map(Peer::Socket)))
+        .ok_or_else(|| error("the client's address is not an IP address"))
+}
+
+/// Node adds the zone to a link-local address.
+fn address(text: &str) -> Option<IpAddr> {
+    parse_address(text).or_else(|| parse_address(text.split_once('%')?.0))
 }

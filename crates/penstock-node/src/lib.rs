@@ -5,13 +5,13 @@
 //! that may have to wait returns the number of a task in its place: see `scheduler`.
 
 mod account;
-mod admitting;
 mod call;
 mod decided;
+mod decider;
 mod engine;
 mod events;
-mod head;
 mod incoming;
+mod packet;
 mod policy;
 mod process;
 mod reply;

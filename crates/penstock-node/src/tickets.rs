@@ -12,7 +12,7 @@ use penstock::Allowance;
 
 pub struct Held {
     pub allowance: Allowance,
-    /// Of an HTTP request: its method, and when it came.
+    /// Of an HTTP request that is timed: its method, and when it came.
     pub request: Option<(Method, Instant)>,
 }
 

@@ -186,7 +186,7 @@ function ownCall(
       const exchange = await decide(engine, { ...described, ...known, after: exchanges.at(-1) ?? described.after });
       exchanges.push(exchange);
       const subject = subjectOf(context);
-      if (subject !== undefined) latest.set(subject, exchange);
+      if (subject !== undefined) latest.replace(subject, exchange);
       exchange.closeWhenCollected();
       onDecided(exchange);
     },
