@@ -12,9 +12,9 @@ Module = tuple[str, ...]
 CRATES = Path(__file__).parent.parent / "crates"
 DECIDING = (
     "penstock/src/layer/",
-    "penstock-node/src/admitting.rs",
     "penstock-node/src/call.rs",
     "penstock-node/src/decided.rs",
+    "penstock-node/src/decider.rs",
     "penstock-node/src/engine.rs",
     "penstock-node/src/incoming.rs",
     "penstock-cli/src/connection/",

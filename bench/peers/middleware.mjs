@@ -1,5 +1,5 @@
 // One turn of an Express middleware alone, on requests and responses that Express has prepared, with no socket.
-// Arguments: `cpu` or `memory`; `penstock` or `peer`; milliseconds to measure for; and a Redis URL, for
+// Arguments: `cpu` or `memory`; one of `CONTENDERS`; milliseconds to measure for; and a Redis URL, for
 // two stacked limits there. It prints microseconds of CPU for each request, or bytes for each address.
 
 import assert from "node:assert/strict";
@@ -34,12 +34,15 @@ let prepared;
 const app = express().use((req, res) => void (prepared = [req, res]));
 const redis = url ? await createClient({ url }).connect() : undefined;
 
-/** @returns {express.RequestHandler[]} */
-function penstock() {
+// The three that the peer sends.
+const THREE_HEADERS = { headers: /** @type {["x-ratelimit"]} */ (["x-ratelimit"]) };
+
+/** @type {(response?: typeof THREE_HEADERS, isTimed?: boolean) => express.RequestHandler[]} */
+function penstock(response, isTimed) {
   const tier = WINDOWS.map((length) => ({ name: `per-${length}`, limit: AMPLE, window: `${length}ms` }));
-  // The three that the peer sends.
-  const response = { headers: /** @type {["x-ratelimit"]} */ (["x-ratelimit"]) };
-  return [limit(createLimiter({ tier, response, store: { url, timeout: "5s", on_error: "refuse" } }))];
+  const limiter = createLimiter({ tier, response, store: { url, timeout: "5s", on_error: "refuse" } });
+  if (isTimed) limiter.metrics();
+  return [limit(limiter)];
 }
 
 /** @returns {express.RequestHandler[]} */
@@ -50,7 +53,15 @@ function peer() {
   });
 }
 
-const stack = contender === "penstock" ? penstock() : peer();
+/** @type {Record<string, () => express.RequestHandler[]>} */
+const CONTENDERS = {
+  penstock: () => penstock(THREE_HEADERS),
+  defaults: () => penstock(),
+  timed: () => penstock(THREE_HEADERS, true),
+  peer,
+  nothing: () => [(_req, _res, next) => next()],
+};
+const stack = CONTENDERS[contender]();
 
 /** @type {(client: number) => Exchange} */
 function exchange(client) {
@@ -69,6 +80,7 @@ function serve(exchanges) {
       if (place < stack.length) return stack[place](req, res, (error) => (error ? reject(error) : step(req, res, place + 1)));
       // What a sent response has, so that the work at its end is measured too.
       /** @type {any} */ (res)._header = "sent";
+      res.finished = true;
       res.emit("close");
       return --open === 0 && resolve();
     };
@@ -82,7 +94,7 @@ async function batch(first, clients) {
   const before = process.cpuUsage();
   await serve(exchanges);
   const { user, system } = process.cpuUsage(before);
-  for (const [, res] of exchanges) assert.ok(Number(res.getHeader("x-ratelimit-remaining")) < AMPLE);
+  for (const [, res] of exchanges) assert.equal(Number(res.getHeader("x-ratelimit-remaining")) < AMPLE, contender !== "nothing");
   await turn();
   return user + system;
 }

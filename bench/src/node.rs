@@ -11,8 +11,25 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/middleware.mjs"
 const PEER: &str = "express-rate-limit";
 
 pub fn in_memory(effort: Effort) -> Vec<Figure> {
-    let times = compare(effort.rounds, PEER, |who| turn("cpu", who, effort, None));
-    vec![Figure::new("CPU of the Express middleware", " µs", times, Target::RatioAtMost(0.6))]
+    let contenders = ["penstock", "defaults", "timed", "peer", "nothing"].map(|who| {
+        let contender: Contender<'_, 1> = (who, Box::new(move || [turn("cpu", who, effort, None)]));
+        contender
+    });
+    let [times] = alternate(effort.rounds, contenders.into());
+    let [ours, defaults, timed, peer, harness] = [0, 1, 2, 3, 4].map(|at| &times[at].values);
+    let figure = |work: &str, ours: &[f64], peer: &[f64], target| {
+        let both = [("Penstock", ours), (PEER, peer)];
+        let both = both.map(|(name, values)| Series { name, values: values.to_vec() });
+        Figure::new(work, " µs", both.into(), target)
+    };
+    let net = |times: &[f64]| times.iter().zip(harness).map(|(a, b)| a - b).collect::<Vec<_>>();
+    let target = Target::RatioAtMost(0.6);
+    vec![
+        figure("CPU of the Express middleware, with the harness", ours, peer, target),
+        figure("The same, less the harness", &net(ours), &net(peer), target),
+        figure("Less the harness, on default headers", &net(defaults), &net(peer), Target::None),
+        figure("Less the harness, timing responses", &net(timed), &net(peer), Target::None),
+    ]
 }
 
 pub fn on_redis(effort: Effort) -> Vec<Figure> {

@@ -21,6 +21,7 @@ pub enum Target {
     RatioAtMost(f64),
     RatioAtLeast(f64),
     AtMost(f64),
+    None,
 }
 
 impl Figure {
@@ -40,10 +41,12 @@ impl Figure {
         let ratios = other
             .map(|other| ours.iter().zip(&other.values).map(|(a, b)| a / b).collect::<Vec<_>>());
         let ratio = || median(ratios.as_ref().expect("a ratio needs two series"));
+        let verdict = |is_met| if is_met { "yes" } else { "**no**" };
         let (target, met) = match self.target {
-            Target::RatioAtMost(most) => (format!("≤ {most}×"), ratio() <= most),
-            Target::RatioAtLeast(least) => (format!("≥ {least}×"), ratio() >= least),
-            Target::AtMost(most) => (format!("≤ {most}{unit}"), median(ours) <= most),
+            Target::RatioAtMost(most) => (format!("≤ {most}×"), verdict(ratio() <= most)),
+            Target::RatioAtLeast(least) => (format!("≥ {least}×"), verdict(ratio() >= least)),
+            Target::AtMost(most) => (format!("≤ {most}{unit}"), verdict(median(ours) <= most)),
+            Target::None => Default::default(),
         };
         let cells = [
             work.clone(),
@@ -52,7 +55,7 @@ impl Figure {
             other.map(|other| summary(&other.values, unit)).unwrap_or_default(),
             ratios.map(|ratios| summary(&ratios, "×")).unwrap_or_default(),
             target,
-            if met { "yes" } else { "**no**" }.to_owned(),
+            met.to_owned(),
         ];
         writeln!(out, "| {} |", cells.join(" | "))
     }

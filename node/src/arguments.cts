@@ -9,10 +9,10 @@ export type PartValue = string | number | bigint | null | undefined;
 /** The values of `attr:` key parts, by name. */
 export type Attrs = Record<string, PartValue>;
 
-const MOST_UNITS = 2 ** 32 - 1;
+export const MOST_UNITS = 2 ** 32 - 1;
 
 /** Never shows text, which may be a secret. */
-export function kindOf(value: unknown): string {
+function kindOf(value: unknown): string {
   if (value === null || value === undefined || typeof value === "number") return String(value);
   if (typeof value !== "object") return `a ${typeof value}`;
   if (types.isPromise(value)) return "a promise";
@@ -53,11 +53,6 @@ export function checkFunctions(options: object, names: readonly string[]): void 
 export function isSkip(given: unknown): boolean {
   if (given && given !== true) throw mustBe("what `skip` returns", "a boolean", given);
   return given === true;
-}
-
-/** A framework's `next` takes nothing, or "route", for leave to go on. */
-export function asError(thrown: unknown): Error {
-  return typeof thrown === "object" && thrown !== null ? (thrown as Error) : new Error(`the limiter caught ${String(thrown)}`);
 }
 
 export function keyText(name: string, value: unknown): string {

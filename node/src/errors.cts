@@ -13,6 +13,8 @@ export class ClientLeft extends PenstockError {
   }
 }
 
+export const STORE_IS_DOWN = "The rate limiter's store can't be reached.";
+
 /** The addon's errors belong to another realm under jest, and their stacks say nothing. */
 export function ownError(error: unknown): PenstockError {
   return new PenstockError((error as Error).message);

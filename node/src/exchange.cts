@@ -1,4 +1,4 @@
-// Decides and settles one HTTP request, in any framework. For Node's own `req` and `res`, see node-http.cts.
+// Decides and settles one HTTP request, in any framework. For Node's own `req` and `res`, see node-http/.
 
 import { Account } from "./account.cjs";
 import {

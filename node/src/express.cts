@@ -1,17 +1,17 @@
 import type { NextFunction, Request, RequestHandler, Response } from "express";
 
 import type { Refusal } from "./addon.cjs";
-import { asError, type Attrs, checkFunctions, checkOptions, isSkip } from "./arguments.cjs";
+import { type Attrs, checkFunctions, checkOptions, isSkip } from "./arguments.cjs";
 import { engineOf, type MaybePromise, then } from "./engine.cjs";
-import { ClientLeft } from "./errors.cjs";
 import type { RateLimitInfo } from "./exchange.cjs";
-import { Mount } from "./express-mount.cjs";
-import { showStanding } from "./express-standing.cjs";
+import { Mount } from "./express/mount.cjs";
+import { showStanding } from "./express/standing.cjs";
 import type { Limiter } from "./limiter.cjs";
-import { sendRefusal } from "./node-http.cjs";
+import { sendRefusal } from "./node-http/admit.cjs";
+import { passOn } from "./pass-on.cjs";
 import type { Tier } from "./policy.cjs";
 
-export { PenstockStore, type StoreOptions } from "./express-store.cjs";
+export { PenstockStore, type StoreOptions } from "./express/store.cjs";
 
 declare global {
   // eslint-disable-next-line @typescript-eslint/no-namespace -- Express's types are extended in no other way.
@@ -58,14 +58,7 @@ export function limit(limiter: Limiter, options: LimitOptions = {}): RequestHand
     );
 
   function penstock(req: Request, res: Response, next: NextFunction): void {
-    let passes: MaybePromise<boolean>;
-    try {
-      passes = handle(req, res, next);
-    } catch (error) {
-      return next(asError(error));
-    }
-    if (passes === true) next();
-    else if (passes !== false) passes.then((passes) => passes && next(), (error) => error instanceof ClientLeft || next(asError(error)));
+    passOn(() => handle(req, res, next), next);
   }
 
   if (attrs !== undefined) engine.attrSources.addMiddleware(penstock);

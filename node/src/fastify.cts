@@ -1,17 +1,18 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, preHandlerHookHandler } from "fastify";
 
 import type { Refusal } from "./addon.cjs";
-import { asError, type Attrs, checkFunctions, checkOptions, isSkip } from "./arguments.cjs";
+import { type Attrs, checkFunctions, checkOptions, isSkip } from "./arguments.cjs";
 import { skipped } from "./decisions.cjs";
-import { decideIfServedEarly } from "./early-answer.cjs";
 import { earlyAttrs } from "./early-attrs.cjs";
 import { type Engine, engineOf, type MaybePromise, then } from "./engine.cjs";
-import { ClientLeft, warnOnce } from "./errors.cjs";
+import { warnOnce } from "./errors.cjs";
 import type { Exchange, RateLimitInfo } from "./exchange.cjs";
-import { fastifyClient, routedUrl } from "./fastify-request.cjs";
-import { fastifyRoutes } from "./fastify-routes.cjs";
+import { fastifyClient, routedUrl } from "./fastify/request.cjs";
+import { fastifyRoutes } from "./fastify/routes.cjs";
 import type { Limiter } from "./limiter.cjs";
-import { admit, parsedBody } from "./node-http.cjs";
+import { admit, parsedBody } from "./node-http/admit.cjs";
+import { decideIfServedEarly } from "./node-http/early-answer.cjs";
+import { passOn } from "./pass-on.cjs";
 import type { Tier } from "./policy.cjs";
 import { noteRoutes, reportNoTiers, reportUnmatchedTiers } from "./unmatched.cjs";
 
@@ -122,18 +123,8 @@ const ROUTE_BEFORE_PLUGIN =
   "a route was added before the limiter's plugin had loaded, so `attrs` can't see what that route's `preHandler` " +
   "hooks set. Write `await app.register(penstock, …)` before the routes";
 
-/** With a callback, so that the memory store costs no promise. */
 function hook(passes: (request: FastifyRequest, reply: FastifyReply) => MaybePromise<boolean>): preHandlerHookHandler {
-  return (request, reply, done) => {
-    let result: MaybePromise<boolean>;
-    try {
-      result = passes(request, reply);
-    } catch (error) {
-      return done(asError(error));
-    }
-    if (result === true) done();
-    else if (result !== false) result.then((passes) => passes && done(), (error) => error instanceof ClientLeft || done(asError(error)));
-  };
+  return (request, reply, done) => passOn(() => passes(request, reply), done);
 }
 
 function sendRefusal(_: FastifyRequest, reply: FastifyReply, refusal: Refusal): void {

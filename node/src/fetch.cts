@@ -6,7 +6,7 @@ import { latest, skipped } from "./decisions.cjs";
 import { engineOf, type MaybePromise } from "./engine.cjs";
 import { ClientLeft, PenstockError } from "./errors.cjs";
 import { decide, type Exchange } from "./exchange.cjs";
-import { BodyTooLong, copyOfBody, hasBytes, LONGEST_BODY, LONGEST_PROMPT, watched } from "./fetch-bodies.cjs";
+import { BodyTooLong, copyOfBody, hasBytes, LONGEST_BODY, LONGEST_PROMPT, watched } from "./fetch/bodies.cjs";
 import { setFetchHeaders } from "./header-lines.cjs";
 import type { Limiter } from "./limiter.cjs";
 import type { Tier } from "./policy.cjs";

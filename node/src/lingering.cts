@@ -2,6 +2,7 @@
 // for the end of its response would cost a fifth of all the work, so later requests look for that instead.
 
 import type { ServerResponse } from "node:http";
+import { setTimeout } from "node:timers";
 
 import { field } from "./fields.cjs";
 
@@ -13,14 +14,21 @@ interface Lingering {
 }
 
 /** Beyond either, the oldest gets its listener, so that no response is kept from the collector for long. */
-const [MOST_LINGERING, LONGEST_MS] = [256, 1000];
+const [MOST_LINGERING, LONGEST_MS] = [128, 1000];
 
 const queue: Lingering[] = [];
-let timer: NodeJS.Timeout | undefined;
+let hasTimer = false;
 
 export function linger(entry: Lingering): void {
   if (queue.push(entry) > MOST_LINGERING) conclude(queue.shift() as Lingering);
-  timer ??= setTimeout(stopLingering, LONGEST_MS).unref();
+  if (hasTimer) return;
+  hasTimer = true;
+  setTimeout(onTimer, LONGEST_MS).unref();
+}
+
+function onTimer(): void {
+  hasTimer = false;
+  stopLingering();
 }
 
 /** The ticket of the oldest decision if its response has ended, which the caller must hand back. Otherwise 0. */
@@ -35,8 +43,6 @@ export function takeEndedTicket(): number {
 }
 
 export function stopLingering(): void {
-  clearTimeout(timer);
-  timer = undefined;
   queue.splice(0).forEach(conclude);
 }
 

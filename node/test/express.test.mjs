@@ -218,6 +218,7 @@ for (const [version, express] of [[4, express4], [5, express5]]) {
       const onRefusal = (req, res, next, { tiers }) => res.send(`slow down: ${tiers}`);
       const ask = await serve(t, express().use(limit(limiter, { skip: async (req) => req.path === "/free", onRefusal }), ok));
       assert.deepEqual(await statuses(3, () => ask("GET /free")), [200, 200, 200]);
+      assert.doesNotMatch(limiter.metrics(), /duration_seconds_count/);
       await ask("GET /");
       const { status, text, headers } = await ask("GET /");
       assert.deepEqual([status, text, headers["x-ratelimit-remaining"]], [429, "slow down: all", "0"]);
@@ -252,6 +253,38 @@ for (const store of ["memory", "Redis"]) {
     assert.deepEqual([...whileOpen, (await limiter.peek("slots", "127.0.0.1")).allowed], [false, true]);
   });
 }
+
+test("a request pays once, however many others pass between its two mounts", async (t) => {
+  const middleware = limit(limiterOf(t, [tier("all", 1000)]));
+  const waiting = [];
+  const app = express5().use(middleware).get("/slow", (req, res, next) => waiting.push(next));
+  const ask = await serve(t, app.use(middleware, (req, res) => res.json(req.rateLimit.used)));
+  const slow = ask("GET /slow");
+  await until("it is in", () => waiting.length === 1);
+  const agent = new http.Agent({ keepAlive: true });
+  await statuses(150, () => ask("GET /", { agent }));
+  waiting[0]();
+  assert.equal((await slow).text, "1");
+  assert.equal((await ask("GET /")).text, "152");
+});
+
+test("a limiter that has served requests lets go of its state file as it closes", async (t) => {
+  const policy = { store: { state_file: join(folder(t), "state") }, tier: [tier("all", 5, { window: "1d" })] };
+  const limiter = limiterOf(t, policy);
+  const ask = await serve(t, express5().use(limit(limiter), ok));
+  assert.deepEqual(await statuses(2, () => ask("GET /")), [200, 200]);
+  await limiter.close();
+  assert.equal((await limiterOf(t, policy).peek("all", "127.0.0.1")).remaining, 3);
+});
+
+test("attrs of any length and script reach the engine whole", async (t) => {
+  const limiter = limiterOf(t, [tier("user", 1, { key: "attr:user" })]);
+  const users = ["a\nb", "añn", "日本😀", "é".repeat(200)];
+  const attrs = (req) => ({ padding: "x".repeat(20_000), user: users[req.query.n] });
+  const ask = await serve(t, express5().use(limit(limiter, { attrs }), ok));
+  assert.deepEqual(await statuses(4, (n) => ask(`GET /?n=${n}`)), [200, 200, 200, 200]);
+  for (const user of users) assert.equal((await limiter.peek("user", user)).remaining, 0, user);
+});
 
 test("a token waits for the JWKS to bring its key", async (t) => {
   const keys = [];

@@ -8,7 +8,8 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use napi::Result;
 use napi::bindgen_prelude::Buffer;
-use penstock::{Attrs, Decision, Peer, Request, Resolution, parse_address};
+use penstock::adapter::parse_address;
+use penstock::{Attrs, Decision, Peer, Request, Resolution};
 
 use crate::packet::Packet;
 use crate::reply::error;

@@ -10,8 +10,8 @@ import type { Express, Request } from "express";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 
 import type { Engine } from "../engine.cjs";
-import { expressClient } from "../express-client.cjs";
-import { fastifyClient, requestLike } from "../fastify-request.cjs";
+import { expressClient } from "../express/client.cjs";
+import { fastifyClient, requestLike } from "../fastify/request.cjs";
 import { patternOf } from "../route-patterns.cjs";
 
 export interface Handler {

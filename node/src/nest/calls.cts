@@ -13,8 +13,8 @@ import { latest } from "../decisions.cjs";
 import type { Engine } from "../engine.cjs";
 import { ClientLeft, PenstockError } from "../errors.cjs";
 import { decide, type Described, type Exchange, type Particulars, type RateLimitInfo } from "../exchange.cjs";
-import { routedUrl } from "../fastify-request.cjs";
-import { admit, parsedBody, peerOf, showDecision } from "../node-http.cjs";
+import { routedUrl } from "../fastify/request.cjs";
+import { admit, parsedBody, showDecision } from "../node-http/admit.cjs";
 import type { Application } from "./application.cjs";
 import { handshakeFrom, handshakeOf } from "./handshakes.cjs";
 import { isFieldResolver } from "./marks.cjs";
@@ -95,13 +95,13 @@ export function resolverCall({ engine, application, context, tiers }: Surroundin
   const req = opening ?? ((request?.raw ?? request) as IncomingMessage | undefined);
   if (req?.socket === undefined) throw new PenstockError("the GraphQL context has no `req`, so the client is unknown");
   const res = opening ? undefined : application.responseTo(req);
-  const { url, headers, peer } = opening ? handshakeFrom(opening) : { ...pick(req), peer: peerOf(req.socket) };
+  const { url, headers, peer } = handshakeFrom(req);
   const carrier = res ?? req.socket;
   const isField = isFieldResolver(context.getHandler());
   const isFirst = !isField && !resolving.has(req) && Boolean(resolving.add(req));
   const described: Described = {
     method: req.method ?? "POST",
-    url: !opening && application.isFastify ? routedUrl(request as unknown as FastifyRequest) : url,
+    url: !opening && application.isFastify ? routedUrl(request as unknown as FastifyRequest) : ((req as Partial<Request>).originalUrl ?? url),
     headers,
     peer,
     client: opening ? application.clientOfHandshake(engine, headers, peer) : application.clientOf(engine, request as object),
@@ -117,10 +117,6 @@ export function resolverCall({ engine, application, context, tiers }: Surroundin
     if (exchange.refusal !== undefined) throw fieldRefusal(exchange.refusal);
   });
   return { ...call, request, end: endingWith(carrier, call.end) };
-}
-
-function pick(req: IncomingMessage): { url: string; headers: IncomingMessage["headers"] } {
-  return { url: (req as Partial<Request>).originalUrl ?? req.url ?? "/", headers: req.headers };
 }
 
 /** No interceptor runs for a call that another guard turns away, so its response or socket ends it. */

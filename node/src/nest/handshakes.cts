@@ -5,7 +5,7 @@ import type { IncomingMessage } from "node:http";
 import type { Type } from "@nestjs/common";
 
 import { PenstockError } from "../errors.cjs";
-import { peerOf } from "../node-http.cjs";
+import { peerOf } from "../node-http/admit.cjs";
 
 export interface Handshake {
   url: string;

@@ -16,7 +16,7 @@ export function addMark(target: object, mark: Mark): void {
   Reflect.defineMetadata(MARK, mark === "skip" ? mark : [...mark, ...(earlier ?? [])], target);
 }
 
-export function markOn(target: object): Mark | undefined {
+function markOn(target: object): Mark | undefined {
   return Reflect.getMetadata(MARK, target) as Mark | undefined;
 }
 

@@ -2,8 +2,9 @@ import { createHash } from "node:crypto";
 
 import { ServiceUnavailableException } from "@nestjs/common";
 
-import { keyText, mustBe } from "../arguments.cjs";
+import { keyText, MOST_UNITS, mustBe } from "../arguments.cjs";
 import { type Engine, engineOf } from "../engine.cjs";
+import { STORE_IS_DOWN } from "../errors.cjs";
 import type { Limiter } from "../limiter.cjs";
 
 /** The throttler's `ThrottlerStorageRecord`. Its times are in seconds. */
@@ -20,8 +21,6 @@ interface Tiers {
   /** `X-RateLimit-Reset` counts down a fixed period, though each hit expires by itself. */
   period: string;
 }
-
-const MOST_UNITS = 2 ** 32 - 1;
 
 /** A storage for @nestjs/throttler, which keeps its own counting rules and headers. */
 export class PenstockStorage {
@@ -43,7 +42,7 @@ export class PenstockStorage {
     const periodMs = units === 0 && blockMs > 0 ? blockMs : windowMs;
     const first = { tier: tiers.period, text, windowMs: periodMs };
     const hit = await this.#engine.charge("spend", { tier: tiers.hits, text, windowMs, limit: units, blockMs, first });
-    if (hit.reason === "unavailable") throw new ServiceUnavailableException("The rate limiter's store can't be reached.");
+    if (hit.reason === "unavailable") throw new ServiceUnavailableException(STORE_IS_DOWN);
     const leftMs = hit.resetAfterMs || periodMs;
     const waitMs = hit.allowed ? 0 : (!hit.canNeverFit && hit.retryAfterMs) || leftMs;
     return {

@@ -2,8 +2,8 @@
 
 import type { FastifyRequest } from "fastify";
 
-import type { Engine } from "./engine.cjs";
-import { trustsEveryoneError } from "./proxies.cjs";
+import type { Engine } from "../engine.cjs";
+import { trustsEveryoneError } from "../proxies.cjs";
 
 /** The target as Fastify's router reads it, which no other parser does for some spellings. */
 export function routedUrl(request: FastifyRequest): string {

@@ -1,7 +1,7 @@
 // Reads a copy of a `Request`'s body, and watches a `Response`'s for its end.
 
-import { PenstockError } from "./errors.cjs";
-import { UnreadBody } from "./exchange.cjs";
+import { PenstockError } from "../errors.cjs";
+import { UnreadBody } from "../exchange.cjs";
 
 /** No parser has bounded the body yet, so this does. */
 export const LONGEST_BODY = 1024 * 1024;

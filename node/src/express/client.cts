@@ -1,8 +1,8 @@
 import type { Request } from "express";
 
-import type { Engine } from "./engine.cjs";
-import { field } from "./fields.cjs";
-import { type Trust, trustsEveryone, trustsEveryoneError } from "./proxies.cjs";
+import type { Engine } from "../engine.cjs";
+import { field } from "../fields.cjs";
+import { type Trust, trustsEveryone, trustsEveryoneError } from "../proxies.cjs";
 
 const knownTrust = new WeakMap<Trust, boolean>();
 

@@ -4,8 +4,8 @@ import { IncomingMessage } from "node:http";
 
 import type { Request } from "express";
 
-import { latest } from "./decisions.cjs";
-import type { Exchange } from "./exchange.cjs";
+import { latest } from "../decisions.cjs";
+import type { Exchange } from "../exchange.cjs";
 
 /** By a request's prototype, whether it inherits our getter. */
 const inherits = new WeakMap<object, boolean>();

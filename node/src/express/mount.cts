@@ -2,17 +2,17 @@
 
 import type { Request, Response } from "express";
 
-import type { Summary } from "./addon.cjs";
-import type { Attrs } from "./arguments.cjs";
-import { skipped } from "./decisions.cjs";
-import { decideIfServedEarly } from "./early-answer.cjs";
-import { type Engine, type MaybePromise, then } from "./engine.cjs";
-import type { Exchange } from "./exchange.cjs";
-import { expressClient } from "./express-client.cjs";
-import { lookAhead, type RoutedApp, routesNear } from "./express-routes.cjs";
-import { field } from "./fields.cjs";
-import { admit, parsedBody } from "./node-http.cjs";
-import { noteRoutes, reportNoAttrs, reportNoTiers, reportUnmatchedTiers } from "./unmatched.cjs";
+import type { Summary } from "../addon.cjs";
+import type { Attrs } from "../arguments.cjs";
+import { skipped } from "../decisions.cjs";
+import { type Engine, type MaybePromise, then } from "../engine.cjs";
+import type { Exchange } from "../exchange.cjs";
+import { field } from "../fields.cjs";
+import { admit, parsedBody } from "../node-http/admit.cjs";
+import { decideIfServedEarly } from "../node-http/early-answer.cjs";
+import { noteRoutes, reportNoAttrs, reportNoTiers, reportUnmatchedTiers } from "../unmatched.cjs";
+import { expressClient } from "./client.cjs";
+import { lookAhead, type RoutedApp, routesNear } from "./routes.cjs";
 
 export class Mount {
   #reviewed: Summary | undefined;

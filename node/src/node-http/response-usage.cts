@@ -2,9 +2,9 @@
 
 import type { IncomingMessage, ServerResponse } from "node:http";
 
-import type { Account } from "./account.cjs";
-import { latest } from "./decisions.cjs";
-import { setHeaders } from "./header-lines.cjs";
+import type { Account } from "../account.cjs";
+import { latest } from "../decisions.cjs";
+import { setHeaders } from "../header-lines.cjs";
 import { hasNoBody, pairsOf } from "./response-head.cjs";
 
 /** Call it once for a request. The latest decision covers the earlier ones. Returns what to call if the client leaves. */

@@ -3,8 +3,8 @@
 
 import type { IncomingMessage, ServerResponse } from "node:http";
 
-import { then } from "./engine.cjs";
-import type { Exchange } from "./exchange.cjs";
+import { then } from "../engine.cjs";
+import type { Exchange } from "../exchange.cjs";
 import { holdOutput } from "./held-output.cjs";
 import { hasNoBody, pairsOf } from "./response-head.cjs";
 

@@ -1,8 +1,8 @@
-import type { Answered } from "./addon.cjs";
-import { checkOptions, keyText, mustBe, wholeNumber } from "./arguments.cjs";
-import { type Call, type Engine, engineOf } from "./engine.cjs";
-import { PenstockError } from "./errors.cjs";
-import type { Limiter } from "./limiter.cjs";
+import type { Answered } from "../addon.cjs";
+import { checkOptions, keyText, mustBe, wholeNumber } from "../arguments.cjs";
+import { type Call, type Engine, engineOf } from "../engine.cjs";
+import { PenstockError, STORE_IS_DOWN } from "../errors.cjs";
+import type { Limiter } from "../limiter.cjs";
 
 export interface StoreOptions {
   limiter: Limiter;
@@ -84,7 +84,7 @@ export class PenstockStore {
 
   #hits({ reason, limit, used, resetAfterMs }: Answered): Hits {
     if (reason === "unavailable") {
-      throw Object.assign(new PenstockError("The rate limiter's store can't be reached."), { statusCode: 503 });
+      throw Object.assign(new PenstockError(STORE_IS_DOWN), { statusCode: 503 });
     }
     const resetTime = new Date(Date.now() + (resetAfterMs || (this.#windowMs ?? 0)));
     if (reason === "banned" || limit === 0) return { totalHits: Number.MAX_SAFE_INTEGER, resetTime };

@@ -3,17 +3,17 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 
-import type { Account } from "./account.cjs";
-import type { Refusal } from "./addon.cjs";
-import { whenClosed } from "./closing.cjs";
-import { latest } from "./decisions.cjs";
-import { type Engine, type MaybePromise, then } from "./engine.cjs";
-import { PenstockError, warnOnce } from "./errors.cjs";
-import { decide, type Exchange, type Particulars, UnreadBody } from "./exchange.cjs";
-import { field } from "./fields.cjs";
-import { removeHeaders, setHeaders } from "./header-lines.cjs";
+import type { Account } from "../account.cjs";
+import type { Refusal } from "../addon.cjs";
+import { whenClosed } from "../closing.cjs";
+import { latest } from "../decisions.cjs";
+import { type Engine, type MaybePromise, then } from "../engine.cjs";
+import { PenstockError, warnOnce } from "../errors.cjs";
+import { decide, type Exchange, type Particulars, UnreadBody } from "../exchange.cjs";
+import { field } from "../fields.cjs";
+import { removeHeaders, setHeaders } from "../header-lines.cjs";
+import { linger } from "../lingering.cjs";
 import { closeBeforeLastByte } from "./last-byte.cjs";
-import { linger } from "./lingering.cjs";
 import { readUsage } from "./response-usage.cjs";
 
 /**
@@ -111,10 +111,11 @@ function followUsage(account: Account, req: IncomingMessage, res: ServerResponse
 }
 
 /** Calls `listener` once the response has been sent or the client has left. It may call it twice. Returns what undoes this. */
-export function whenOver(req: IncomingMessage, res: ServerResponse, listener: () => void): () => void {
+function whenOver(req: IncomingMessage, res: ServerResponse, listener: () => void): () => void {
   const socket = field(req, "socket");
   if (socket?.destroyed || (field(res, "headersSent") && res.closed)) return (listener(), () => {});
-  field(res, "on").call(res, "close", listener);
+  // A test's stand-in may have no events.
+  field(res, "on")?.call(res, "close", listener);
   if (field(res, "socket") !== null || typeof socket?.once !== "function") return () => void res.off("close", listener);
   // A response that is queued behind another never hears that its connection has closed.
   const forget = whenClosed(socket, listener);

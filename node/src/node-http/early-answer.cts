@@ -2,10 +2,10 @@
 
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
 
-import { isPending, type MaybePromise } from "./engine.cjs";
-import { ClientLeft, warnOnce } from "./errors.cjs";
-import type { Exchange } from "./exchange.cjs";
-import { setHeaders } from "./header-lines.cjs";
+import { isPending, type MaybePromise } from "../engine.cjs";
+import { ClientLeft, warnOnce } from "../errors.cjs";
+import type { Exchange } from "../exchange.cjs";
+import { setHeaders } from "../header-lines.cjs";
 import { holdResponse, type Verdict } from "./held-response.cjs";
 
 const WORK_WAS_DONE =

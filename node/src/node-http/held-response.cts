@@ -2,7 +2,7 @@
 
 import type { ServerResponse } from "node:http";
 
-import { isPending, type MaybePromise } from "./engine.cjs";
+import { isPending, type MaybePromise } from "../engine.cjs";
 
 export interface Replacement {
   status: number;

@@ -2,7 +2,7 @@
 
 import type { FastifyInstance } from "fastify";
 
-import { patternOf } from "./route-patterns.cjs";
+import { patternOf } from "../route-patterns.cjs";
 
 /** From the router's printed tree, since an `onRoute` hook misses the routes that were added before it. */
 export function fastifyRoutes(fastify: FastifyInstance): string[] {

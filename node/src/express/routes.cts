@@ -1,6 +1,6 @@
 // Lists the routes of an Express 4 or 5 application, and finds those that lie ahead of a request.
 
-import { patternOf } from "./route-patterns.cjs";
+import { patternOf } from "../route-patterns.cjs";
 
 interface Route {
   path: unknown;
