@@ -7,8 +7,7 @@ use penstock::{Algorithm, Limit, OnMissingKey, Stacking};
 
 use super::Page;
 use super::markdown::{code, list, row, text};
-use crate::numbers::Millis;
-use crate::numbers::{count, counted};
+use crate::numbers::{Millis, count, counted};
 
 impl Page {
     pub(super) fn write_tiers(&self, out: &mut Formatter<'_>) -> fmt::Result {

@@ -15,8 +15,7 @@ use penstock::{Decision, TierDecision};
 
 use super::client::Client;
 use crate::config::AccessLog;
-use crate::logging::counter_list;
-use crate::logging::{ACCESS, Throttle};
+use crate::logging::{ACCESS, Throttle, counter_list};
 
 /// nginx's status for a request whose client left before the response.
 const CLIENT_LEFT: u16 = 499;

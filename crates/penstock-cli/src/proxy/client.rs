@@ -8,7 +8,7 @@ use penstock::Limiter;
 
 use super::headers;
 use super::settings::{Proxy, ProxySettings};
-use super::upstream::login::Logins;
+use super::upstream::Logins;
 use crate::connection::body_budget::BodyBudget;
 
 pub(super) struct Client {

@@ -10,8 +10,7 @@ use hyper::upgrade::OnUpgrade;
 use penstock::{Allowance, Settling, UsageReader};
 
 use super::tunnel;
-use super::upstream::link::Link;
-use super::upstream::pool;
+use super::upstream::{Link, pool};
 use crate::logging::warn_throttled;
 
 pub enum Download {

@@ -8,8 +8,7 @@ use http::{Response, StatusCode};
 use penstock::internal::{Exposition, MetricKind};
 
 use super::problem::Problem;
-use super::upstream::condition;
-use super::upstream::link::SendError;
+use super::upstream::{SendError, condition};
 use crate::connection::InboundError;
 use crate::logging::warn_throttled;
 

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, split}
 use tokio::time::timeout;
 
 use super::headers::lists;
-use super::upstream::link::Link;
+use super::upstream::Link;
 
 /// How long one side may go on sending once the other has closed.
 const HALF_OPEN_TIME: Duration = Duration::from_secs(2);

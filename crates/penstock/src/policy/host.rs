@@ -1,6 +1,6 @@
 //! The tables of a policy file that belong to the program around the limiter.
 
-use super::parse::table::Table;
+use super::parse::Table;
 use super::settings::Settings;
 use super::warnings::FoundMistake;
 

@@ -27,9 +27,6 @@ pub use self::diagnostic::{PolicyError, Warning};
 pub use self::duration::{format_duration, parse_duration};
 pub use self::object::{allowing_no_tiers, object_schema, policy_from_object, tier_from_object};
 pub use self::schema::policy_schema;
-pub use self::settings::events::EventSettings;
-pub use self::settings::tier::*;
-pub use self::settings::usage::{UsageSettings, UsageSource};
 pub use self::settings::*;
 pub use self::source::PolicySource;
 

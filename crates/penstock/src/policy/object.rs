@@ -5,9 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::host::Application;
-use super::parse::document::Node;
-use super::parse::env::Environment;
-use super::parse::table::ReadContext;
+use super::parse::{Environment, Node, ReadContext};
 use super::{Policy, PolicyError, Tier, policy_schema, read};
 
 pub fn policy_from_object(

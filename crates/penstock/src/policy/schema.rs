@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::host::HostTables;
-use super::parse::catalog::{CatalogEntry, Shape};
+use super::parse::{CatalogEntry, Shape};
 use super::read::catalog;
 
 /// Draft 7, which TOML editors support best.

@@ -8,11 +8,10 @@ use toml::de::DeTable;
 
 use super::diagnostic::PolicyError;
 use super::host::{Application, HostTables};
-use super::parse::catalog::{CatalogEntry, check_keys, secret_part_of_line};
-use super::parse::document::{MAX_DEPTH, Node, Place};
-use super::parse::env::Environment;
-use super::parse::report::{Diagnostic, Diagnostics};
-use super::parse::table::{ReadContext, Table};
+use super::parse::{
+    CatalogEntry, Diagnostic, Diagnostics, Environment, MAX_DEPTH, Node, Place, ReadContext, Table,
+    check_keys, secret_part_of_line,
+};
 use super::{Policy, read};
 use crate::text_file::{MAX_FILE, read_text, too_large};
 

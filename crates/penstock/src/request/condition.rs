@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::bad_part::BadPart;
-use super::key::part::{KeyPart, Source};
+use super::key::{KeyPart, Source};
 use super::network::{AddressSet, counted_ip, counted_network, parse_network};
 use super::route::{Wildcard, lowered};
 use super::values::PartValues;

@@ -6,7 +6,7 @@
 use http::{HeaderMap, HeaderName};
 
 use super::bad_part::BadPart;
-use super::key::part::{KeyPart, Source};
+use super::key::{KeyPart, Source};
 
 /// The names of the headers that a policy reads, where they can have lookalikes.
 pub(crate) struct KeyedHeaders(Vec<HeaderName>);

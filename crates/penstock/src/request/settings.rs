@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use http::HeaderName;
 
-use super::key::part::KeyPart;
+use super::key::KeyPart;
 use super::network::AddressSet;
 use crate::secret::Secret;
 

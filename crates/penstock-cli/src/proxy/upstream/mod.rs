@@ -3,8 +3,8 @@
 pub(super) mod condition;
 mod dial;
 pub(super) mod health;
-pub(super) mod link;
-pub(super) mod login;
+mod link;
+mod login;
 pub(super) mod pool;
 mod socket;
 
@@ -26,7 +26,8 @@ use tokio_rustls::TlsConnector;
 
 use self::dial::dial;
 use self::health::{Availability, Probe, UpstreamHealth};
-use self::link::Link;
+pub(super) use self::link::{Link, SendError};
+pub(super) use self::login::{Login, Logins};
 use crate::config::ServerSettings;
 use crate::connection::{Transport, tls};
 use crate::logging::warn_throttled;

@@ -13,8 +13,8 @@ pub use tier::Tier;
 pub use usage::Usage;
 
 use super::host::Application;
-use super::parse::document::{Node, Value};
 use super::parse::kind::word_for;
+use super::parse::{Node, Value};
 use super::read::{self, DIALECTS, ON_ERROR, RESET_FORMS, STACKINGS};
 use super::{Dialect, OnStoreError, Policy, PolicyError, ResetForm, Stacking};
 

@@ -7,9 +7,8 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::{Key, written};
-use crate::policy::parse::document::{Entry, Node, Place, Value};
-use crate::policy::parse::env::Environment;
 use crate::policy::parse::kind::word_for;
+use crate::policy::parse::{Entry, Environment, Node, Place, Value};
 use crate::policy::read::{self, ON_ERROR, ON_MISSING_KEY};
 use crate::policy::{
     Algorithm, Limit, OnMissingKey, OnStoreError, PolicyError, Settings, TierSettings,

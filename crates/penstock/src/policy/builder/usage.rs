@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::policy::parse::document::{Entry, Node, Place};
+use crate::policy::parse::{Entry, Node, Place};
 
 /// A cost that is known only after the response, for tiers to [spend](super::Tier::spends).
 ///

@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use super::catalog::{Shape, nearest};
 use crate::policy::duration::{format_duration, parse_duration};
-use crate::policy::settings::Secret;
-use crate::policy::settings::Window;
-use crate::policy::settings::tier::Limit;
+use crate::policy::settings::{Limit, Secret, Window};
 use crate::time::Millis;
 
 const MAX_TEXT: usize = 64 * 1024;

@@ -2,9 +2,8 @@
 
 use http::HeaderName;
 
-use crate::policy::parse::catalog::Shape;
 use crate::policy::parse::kind::{Kind, number, parsed};
-use crate::policy::parse::table::Table;
+use crate::policy::parse::{Shape, Table};
 use crate::policy::settings::{ClientSettings, ExemptSettings};
 use crate::request::{AddressSet, parse_network};
 

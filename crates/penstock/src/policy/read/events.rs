@@ -2,12 +2,9 @@
 
 use http::Uri;
 
-use crate::policy::parse::catalog::Shape;
 use crate::policy::parse::kind::{Kind, millis, number};
-use crate::policy::parse::table::Table;
-use crate::policy::settings::Secret;
-use crate::policy::settings::events::EventSettings;
-use crate::policy::settings::tier::{Algorithm, TierSettings};
+use crate::policy::parse::{Shape, Table};
+use crate::policy::settings::{Algorithm, EventSettings, Secret, TierSettings};
 use crate::request::{KeyPart, Source};
 
 const MOST_NOTICES: usize = 8;

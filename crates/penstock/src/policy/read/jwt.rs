@@ -5,9 +5,8 @@ use std::path::{PathBuf, absolute};
 use http::Uri;
 
 use super::file;
-use crate::policy::parse::catalog::Shape;
 use crate::policy::parse::kind::{Kind, choice, secret, text};
-use crate::policy::parse::table::Table;
+use crate::policy::parse::{Shape, Table};
 use crate::policy::settings::{JwtKey, JwtSettings, Secret};
 use crate::request::{KeyPart, Source};
 use crate::text_file::read_text;

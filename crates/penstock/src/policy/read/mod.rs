@@ -20,14 +20,11 @@ pub(super) use tier::ON_MISSING_KEY;
 
 use super::diagnostic::{PolicyError, Warning};
 use super::host::{Application, HostTables};
-use super::parse::catalog::{CatalogEntry, Shape, check_keys};
-use super::parse::document::{Node, Value};
-use super::parse::env::Environment;
 use super::parse::kind::{Kind, choice, flag, name, parsed};
-use super::parse::report::Diagnostics;
-use super::parse::table::{ReadContext, Table};
-use super::settings::tier::TierSettings;
-use super::settings::{MetricsSettings, RoutingSettings, Settings, Stacking};
+use super::parse::{
+    CatalogEntry, Diagnostics, Environment, Node, ReadContext, Shape, Table, Value, check_keys,
+};
+use super::settings::{MetricsSettings, RoutingSettings, Settings, Stacking, TierSettings};
 use super::warnings::{self, Mistake};
 
 const MAX_TIERS: usize = 1_000;

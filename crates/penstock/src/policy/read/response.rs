@@ -2,9 +2,8 @@
 
 use http::{HeaderValue, Uri};
 
-use crate::policy::parse::catalog::{Shape, nearest};
 use crate::policy::parse::kind::{Kind, choice, text, word_for};
-use crate::policy::parse::table::Table;
+use crate::policy::parse::{Shape, Table, nearest};
 use crate::policy::settings::{Dialect, ResetForm, ResponseSettings};
 
 pub(in crate::policy) const DIALECTS: &[(&str, Dialect)] = &[

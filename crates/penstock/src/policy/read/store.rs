@@ -1,11 +1,9 @@
 //! `[store]`.
 
 use super::file;
-use crate::policy::parse::catalog::Shape;
 use crate::policy::parse::kind::{Kind, choice, duration, flag, name, number, secret, text};
-use crate::policy::parse::table::Table;
-use crate::policy::settings::tier::OnStoreError;
-use crate::policy::settings::{Secret, StateFileSetting, StoreSettings};
+use crate::policy::parse::{Shape, Table};
+use crate::policy::settings::{OnStoreError, Secret, StateFileSetting, StoreSettings};
 
 const SCHEMES: [&str; 6] =
     ["redis", "rediss", "redis+cluster", "rediss+cluster", "redis+sentinel", "rediss+sentinel"];

@@ -2,12 +2,11 @@
 
 use super::response::refusal_body;
 use super::{ON_ERROR, events, tier_limits, tier_refusing, usage};
-use crate::policy::parse::catalog::Shape;
 use crate::policy::parse::kind::{Kind, choice, flag, limit, millis, name, parsed, text};
-use crate::policy::parse::table::Table;
-use crate::policy::settings::Settings;
-use crate::policy::settings::Window;
-use crate::policy::settings::tier::{Algorithm, Count, Limit, OnMissingKey, TierSettings};
+use crate::policy::parse::{Shape, Table};
+use crate::policy::settings::{
+    Algorithm, Count, Limit, OnMissingKey, Settings, TierSettings, Window,
+};
 use crate::request::{Condition, KeyPart, KeySpec, Source, parse_network};
 
 pub(in crate::policy) const ON_MISSING_KEY: &[(&str, OnMissingKey)] =

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use crate::policy::parse::catalog::Shape;
 use crate::policy::parse::kind::{Kind, limit, number, parsed, text};
-use crate::policy::parse::table::Table;
-use crate::policy::settings::tier::{Algorithm, Limit, TierSettings};
+use crate::policy::parse::{Shape, Table};
+use crate::policy::settings::{Algorithm, Limit, TierSettings};
 use crate::request::WrittenKey;
 
 pub(super) fn read(table: &mut Table<'_, '_>, tier: &mut TierSettings, ipv6_prefix: u8) {

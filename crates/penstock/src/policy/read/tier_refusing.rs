@@ -2,10 +2,9 @@
 
 use http::StatusCode;
 
-use crate::policy::parse::catalog::Shape;
 use crate::policy::parse::kind::{Kind, millis, number};
-use crate::policy::parse::table::Table;
-use crate::policy::settings::tier::{MOST_WAITING, TierSettings};
+use crate::policy::parse::{Shape, Table};
+use crate::policy::settings::{MOST_WAITING, TierSettings};
 use crate::time::Millis;
 
 const STATUSES: &[u64] = &[429, 402, 403, 503];

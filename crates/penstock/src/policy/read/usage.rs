@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::policy::parse::Table;
 use crate::policy::parse::kind::{name, number, parsed};
-use crate::policy::parse::table::Table;
-use crate::policy::settings::Settings;
-use crate::policy::settings::tier::{Algorithm, TierSettings};
-use crate::policy::settings::usage::{UsageSettings, UsageSource};
+use crate::policy::settings::{Algorithm, Settings, TierSettings, UsageSettings, UsageSource};
 
 const MAX_USAGES: usize = 32;
 /// Every language that a policy is written in holds this exactly.

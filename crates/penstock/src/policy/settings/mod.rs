@@ -1,9 +1,9 @@
 //! A whole validated policy, table by table.
 
-pub(super) mod events;
+mod events;
 mod secret_path;
-pub(super) mod tier;
-pub(super) mod usage;
+mod tier;
+mod usage;
 mod window;
 
 use std::path::PathBuf;
@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use http::HeaderValue;
 
-use self::events::EventSettings;
-use self::tier::{OnStoreError, TierSettings};
-use self::usage::UsageSettings;
+pub use self::events::EventSettings;
+pub use self::tier::*;
+pub use self::usage::{UsageSettings, UsageSource};
 pub use self::window::Window;
 use crate::request::AddressSet;
 use crate::request::route::RoutePattern;

@@ -2,8 +2,7 @@
 
 use super::routes::{applies_on, applies_wherever, may_select};
 use super::{FoundMistake, Mistake};
-use crate::policy::settings::Settings;
-use crate::policy::settings::tier::{Algorithm, Limit, OnMissingKey, TierSettings};
+use crate::policy::settings::{Algorithm, Limit, OnMissingKey, Settings, TierSettings};
 use crate::request::{KeyPart, Source};
 
 /// Whether a client can send any value it likes, and still reach the same resource.

@@ -7,11 +7,9 @@ mod tables;
 
 pub(super) use self::tables::check as in_tables;
 pub use self::tables::{every_address, weak_secret};
-use super::parse::document::Node;
 use super::parse::kind::{Kind, choice, word_for};
-use super::parse::report::Diagnostic;
-use super::settings::Settings;
-use super::settings::tier::TierSettings;
+use super::parse::{Diagnostic, Node};
+use super::settings::{Settings, TierSettings};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mistake {

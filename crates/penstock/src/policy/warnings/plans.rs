@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{FoundMistake, Mistake};
-use crate::policy::settings::tier::TierSettings;
+use crate::policy::settings::TierSettings;
 
 /// Each is compared with every other.
 const MOST_COMPARED: usize = 1_000;

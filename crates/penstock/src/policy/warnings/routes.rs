@@ -1,8 +1,7 @@
 //! Routes and costs that don't select or charge what they seem to.
 
 use super::{FoundMistake, Mistake};
-use crate::policy::settings::Settings;
-use crate::policy::settings::tier::{Count, Limit, OnMissingKey, TierSettings};
+use crate::policy::settings::{Count, Limit, OnMissingKey, Settings, TierSettings};
 use crate::request::route::RoutePattern;
 
 fn any_covers(patterns: &[RoutePattern], route: &RoutePattern) -> bool {

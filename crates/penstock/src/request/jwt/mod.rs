@@ -24,7 +24,7 @@ use self::jwks::Jwks;
 use self::key_file::KeyFile;
 use self::keys::KeySet;
 use self::live_keys::LiveKeys;
-use super::key::part::KeyPart;
+use super::key::KeyPart;
 use super::settings::{JwtKey, JwtSettings};
 use crate::time::{Clock, Millis};
 

@@ -16,7 +16,7 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use sha2::{Digest, Sha256};
 
-use self::part::{KeyPart, Source};
+pub(super) use self::part::{KeyPart, Source};
 use super::network::counted_ip;
 
 const MAX_PARTS: usize = 8;

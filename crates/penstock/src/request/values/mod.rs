@@ -18,9 +18,9 @@ use self::sent::Sent;
 use self::sent_key::SentKey;
 use super::address::ClientAddress;
 use super::bad_part::BadPart;
-use super::key::part::{KeyPart, Source};
-use super::key::{ClientKey, KeyId, KeySpec, counted_address};
-use super::key::{authorization, cookie};
+use super::key::{
+    ClientKey, KeyId, KeyPart, KeySpec, Source, authorization, cookie, counted_address,
+};
 use super::message::Message;
 use super::network::counted_network;
 use crate::request::route::{RoutePattern, is_known_method};

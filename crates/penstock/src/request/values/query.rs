@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::sent::Sent;
-use crate::request::key::part::KeyPart;
+use crate::request::key::KeyPart;
 
 /// Values that only some applications would find pay beside the one that all of them do.
 pub(crate) fn values<'q>(part: &KeyPart, query: &'q str, name: &str) -> Sent<'q> {

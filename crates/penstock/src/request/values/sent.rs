@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use crate::request::bad_part::BadPart;
-use crate::request::key::part::KeyPart;
+use crate::request::key::KeyPart;
 
 /// A browser sends a cookie once for each path and domain that it was set on.
 pub(crate) const MOST_VALUES: usize = 8;

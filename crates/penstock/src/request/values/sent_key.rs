@@ -7,8 +7,7 @@ use smallvec::SmallVec;
 
 use super::sent::{MOST_KEYS, Sent, SentValue};
 use crate::request::bad_part::BadPart;
-use crate::request::key::part::KeyPart;
-use crate::request::key::{ClientKey, KeyId, KeySpec, Scope};
+use crate::request::key::{ClientKey, KeyId, KeyPart, KeySpec, Scope};
 
 /// Of all of a request's keys in one tier. Each is hashed, and may repeat a long value.
 const MOST_BYTES: usize = 1 << 20;

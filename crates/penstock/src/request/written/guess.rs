@@ -4,7 +4,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::WrittenKey;
-use crate::request::key::part::{KeyPart, Source};
+use crate::request::key::{KeyPart, Source};
 use crate::request::tokens::unverified_claim;
 use crate::request::values::in_headers;
 

@@ -9,8 +9,7 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 
-use super::key::part::{KeyPart, Source};
-use super::key::{KeyId, KeySpec, counted_address};
+use super::key::{KeyId, KeyPart, KeySpec, Source, counted_address};
 use super::network::{counted_ip, counted_network, parse_network};
 use super::values::PartValues;
 use super::values::sent::Sent;

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::expiring_map;
-use super::script::job::{CounterReply, Job, Operation};
+use super::script::{CounterReply, Job, Operation};
 use super::worker::Worker;
 use crate::policy::Stacking;
 use crate::request::KeyId;

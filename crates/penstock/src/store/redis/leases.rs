@@ -11,7 +11,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::script::job::{Job, Operation, OwnedCharge};
+use super::script::{Job, Operation, OwnedCharge};
 use crate::algorithm::Mark;
 use crate::request::KeyId;
 

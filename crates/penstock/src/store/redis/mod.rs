@@ -38,7 +38,7 @@ use self::controls::{ControlLink, ControlSync, LogEntry};
 use self::decision::DecisionFuture;
 use self::dedup::Deduplicator;
 use self::outage::Fallback;
-use self::script::job::{CounterReply, Job, Operation};
+use self::script::{CounterReply, Job, Operation};
 pub(super) use self::transfer::Scan;
 use self::worker::Worker;
 use super::charge::{Adjustment, Charge, Charged, Mode, Ruling, Tell};

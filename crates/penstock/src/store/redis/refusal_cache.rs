@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::context::RedisContext;
 use super::expiring_map;
-use super::script::job::CounterReply;
+use super::script::CounterReply;
 use crate::policy::Stacking;
 use crate::request::KeyId;
 use crate::store::charge::{Charge, Mode, PerTier, Ruling, Verdict};

@@ -1,4 +1,4 @@
-use super::connection::target::{RedisTarget, Topology};
+use super::connection::{RedisTarget, Topology};
 use super::script::encoding::{ScriptReply, Terms};
 use crate::policy::{Secret, StoreSettings};
 

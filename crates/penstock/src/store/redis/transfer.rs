@@ -6,13 +6,10 @@ use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue};
 
-use super::connection::RedisConnection;
-use super::connection::address::Address;
-use super::dispatch::router::Router;
-use super::script::TRANSFER;
+use super::connection::{Address, RedisConnection};
+use super::dispatch::Router;
 use super::script::encoding::{self, Terms};
-use super::script::job::{Job, Operation, OwnedCharge};
-use super::script::layout::slot_of;
+use super::script::{Job, Operation, OwnedCharge, TRANSFER, slot_of};
 use crate::algorithm::Spent;
 use crate::policy::{Algorithm, Stacking};
 use crate::request::KeyId;

@@ -12,14 +12,11 @@ use tokio::sync::{Mutex, oneshot, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
 use super::context::RedisContext;
-use super::dispatch::in_flight::JOBS_PER_ROUND;
-use super::dispatch::job_handle::JobHandle;
-use super::dispatch::router::Router;
+use super::dispatch::{JOBS_PER_ROUND, JobHandle, Router};
 use super::leases::{self, Leases};
-use super::outage::Fallback;
-use super::outage::backfill::BackfillEntry;
+use super::outage::{BackfillEntry, Fallback};
 use super::refusal_cache::RefusalCache;
-use super::script::job::{CounterReply, Job, JobError, Operation, OwnedCharge};
+use super::script::{CounterReply, Job, JobError, Operation, OwnedCharge};
 use crate::policy::Stacking;
 use crate::store::charge::{Adjustment, Charge, PerTier, Ruling, Tell};
 use crate::store::error::StoreError;

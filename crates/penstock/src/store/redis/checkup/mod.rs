@@ -11,14 +11,10 @@ use redis::RedisResult;
 use tokio::time::Instant;
 
 use self::server_info::ServerInfo;
-use super::connection::RedisConnection;
-use super::connection::address::Address;
-use super::connection::target::Topology;
-use super::context::RedisContext;
-use super::context::distance::default_timeout;
-use super::dispatch::discovery::Discovery;
-use super::dispatch::session::RedisSession;
-use super::script::layout::slot_of_controls;
+use super::connection::{Address, RedisConnection, Topology};
+use super::context::{RedisContext, default_timeout};
+use super::dispatch::{Discovery, RedisSession};
+use super::script::slot_of_controls;
 use crate::policy::StoreSettings;
 use crate::store::error::StoreError;
 use crate::store::report::finding::Finding;

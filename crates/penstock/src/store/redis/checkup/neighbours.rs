@@ -1,7 +1,7 @@
 //! Lists the nodes that share the policy's prefix, and so its counters and bans.
 
 use crate::store::error::StoreError;
-use crate::store::redis::connection::address::Address;
+use crate::store::redis::connection::Address;
 use crate::store::redis::context::RedisContext;
 use crate::store::redis::presence;
 use crate::store::report::finding::Finding;

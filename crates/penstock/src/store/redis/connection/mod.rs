@@ -1,7 +1,7 @@
 //! One connection to one server.
 
-pub(super) mod address;
-pub(super) mod target;
+mod address;
+mod target;
 mod tls;
 mod url_options;
 mod verifier;
@@ -20,8 +20,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::watch;
 
-use self::address::Address;
-use self::target::{RedisLogin, RedisTarget};
+pub(super) use self::address::Address;
+pub(super) use self::target::{RedisLogin, RedisTarget, Topology};
 
 /// Well within the time after which load balancers and NAT gateways forget a quiet connection.
 const KEEPALIVE: Duration = Duration::from_secs(15);

@@ -1,13 +1,15 @@
-pub(super) mod distance;
-pub(super) mod health;
+mod distance;
+mod health;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use self::distance::Distance;
+pub(super) use self::distance::{RoundTrip, default_timeout};
 use self::health::RedisHealth;
-use super::connection::target::{RedisTarget, Topology};
-use super::script::layout::Layout;
+pub(super) use self::health::is_full;
+use super::connection::{RedisTarget, Topology};
+use super::script::Layout;
 use crate::policy::StoreSettings;
 use crate::store::error::StoreError;
 use crate::time::Clock;

@@ -11,8 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::format::Row;
 use crate::store::error::StoreError;
-use crate::store::redis::connection::RedisConnection;
-use crate::store::redis::connection::address::Address;
+use crate::store::redis::connection::{Address, RedisConnection};
 use crate::store::redis::context::RedisContext;
 use crate::store::redis::worker::Worker;
 

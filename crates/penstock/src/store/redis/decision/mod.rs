@@ -12,7 +12,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use self::provisional::ProvisionalRuling;
 use super::refusal_cache::AskedRequest;
-use super::script::job::{Job, Operation, OwnedCharge};
+use super::script::{Job, Operation, OwnedCharge};
 use super::worker::Worker;
 use crate::policy::Stacking;
 use crate::store::charge::{Charge, PerTier, Ruling};

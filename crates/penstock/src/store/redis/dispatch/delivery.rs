@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use crate::store::charge::PerTier;
-use crate::store::redis::script::job::{CounterReply, NoReply};
+use crate::store::redis::script::{CounterReply, NoReply};
 
 /// How long others wait for a caller that has stopped polling.
 pub(super) const LONGEST_STALL: Duration = Duration::from_millis(2);

@@ -6,11 +6,9 @@ use std::ops::RangeInclusive;
 use redis::{RedisResult, Value};
 
 use crate::store::error::StoreError;
-use crate::store::redis::connection::RedisConnection;
-use crate::store::redis::connection::address::Address;
-use crate::store::redis::connection::target::{RedisLogin, Topology};
+use crate::store::redis::connection::{Address, RedisConnection, RedisLogin, Topology};
 use crate::store::redis::context::RedisContext;
-use crate::store::redis::script::layout::LAST_SLOT;
+use crate::store::redis::script::LAST_SLOT;
 
 pub(crate) type SlotOwners = Vec<(RangeInclusive<u16>, Address)>;
 

@@ -10,7 +10,7 @@ use super::job_queue::BatchLeader;
 use super::master::Master;
 use super::queued_job::{Dispatch, QueuedJob};
 use crate::store::charge::PerTier;
-use crate::store::redis::script::job::{CounterReply, Job, JobError, NoReply};
+use crate::store::redis::script::{CounterReply, Job, JobError, NoReply};
 
 pub(crate) struct JobHandle {
     pub job: Arc<Job>,

@@ -15,9 +15,9 @@ use super::job_queue::{BatchLeader, JobQueue};
 use super::queued_job::QueuedJob;
 use super::session::RedisSession;
 use crate::store::error::StoreError;
-use crate::store::redis::connection::address::Address;
+use crate::store::redis::connection::Address;
 use crate::store::redis::context::RedisContext;
-use crate::store::redis::script::job::{JobError, NoReply};
+use crate::store::redis::script::{JobError, NoReply};
 
 /// How long an idle connection goes unchecked. Some hosts bill each command.
 const PROBE_INTERVAL: Duration = Duration::from_secs(300);

@@ -1,13 +1,19 @@
 //! Takes each job to the master of its slot, in batches, and brings its answer back.
 
 mod delivery;
-pub(super) mod discovery;
-pub(super) mod in_flight;
-pub(super) mod job_handle;
+mod discovery;
+mod in_flight;
+mod job_handle;
 mod job_queue;
 mod master;
 mod queued_job;
 mod remote_clock;
-pub(super) mod router;
-pub(super) mod session;
+mod router;
+mod session;
 mod sharding;
+
+pub(super) use self::discovery::Discovery;
+pub(super) use self::in_flight::JOBS_PER_ROUND;
+pub(super) use self::job_handle::JobHandle;
+pub(super) use self::router::Router;
+pub(super) use self::session::RedisSession;

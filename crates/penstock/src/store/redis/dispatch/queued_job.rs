@@ -6,7 +6,7 @@ use std::thread::ThreadId;
 use tokio::time::Instant;
 
 use super::delivery::Recipient;
-use crate::store::redis::script::job::{Job, NoReply};
+use crate::store::redis::script::{Job, NoReply};
 
 pub(crate) struct QueuedJob {
     pub job: Arc<Job>,

@@ -16,10 +16,11 @@ use super::master::Master;
 use super::queued_job::Dispatch;
 use crate::store::charge::PerTier;
 use crate::store::error::StoreError;
-use crate::store::redis::connection::address::Address;
+use crate::store::redis::connection::Address;
 use crate::store::redis::context::RedisContext;
-use crate::store::redis::script::job::{CounterReply, Job, JobError, NoReply, OwnedCharge};
-use crate::store::redis::script::layout::{slot_of, slot_of_controls};
+use crate::store::redis::script::{
+    CounterReply, Job, JobError, NoReply, OwnedCharge, slot_of, slot_of_controls,
+};
 
 /// How often the masters are looked up when nothing casts doubt on them, and at most.
 const USUAL_LOOKUP_INTERVAL: Duration = Duration::from_secs(1);

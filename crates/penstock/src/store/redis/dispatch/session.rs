@@ -13,14 +13,11 @@ use super::queued_job::{Dispatch, QueuedJob};
 use super::remote_clock::RemoteClock;
 use super::sharding::{self, CLUSTER_BEHIND_PLAIN_URL, is_cross_slot};
 use crate::store::error::StoreError;
-use crate::store::redis::connection::RedisConnection;
-use crate::store::redis::connection::address::Address;
-use crate::store::redis::context::RedisContext;
-use crate::store::redis::context::distance::RoundTrip;
-use crate::store::redis::context::health::is_full;
+use crate::store::redis::connection::{Address, RedisConnection};
+use crate::store::redis::context::{RedisContext, RoundTrip, is_full};
 use crate::store::redis::script;
 use crate::store::redis::script::encoding::{self, CHARGES_PER_CALL, ScriptReply, Terms};
-use crate::store::redis::script::job::{JobError, NoReply};
+use crate::store::redis::script::{JobError, NoReply};
 
 const TOO_OLD: &str = "it has no SET ... KEEPTTL; upgrade to Redis 6.0 or later";
 

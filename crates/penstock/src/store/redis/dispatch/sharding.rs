@@ -3,8 +3,7 @@
 use redis::{RedisError, RedisResult};
 
 use super::discovery::cluster_slots;
-use crate::store::redis::connection::RedisConnection;
-use crate::store::redis::connection::address::Address;
+use crate::store::redis::connection::{Address, RedisConnection};
 use crate::store::redis::context::RedisContext;
 
 pub(super) const CLUSTER_BEHIND_PLAIN_URL: &str =

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::request::KeyId;
 use crate::store::charge::{Adjustment, Charge, Outcome};
-use crate::store::redis::script::job::{Job, OwnedCharge};
+use crate::store::redis::script::{Job, OwnedCharge};
 use crate::time::{Millis, Moment};
 
 /// A shorter window is over too soon to be worth it.

@@ -10,7 +10,7 @@ use crate::policy::OnStoreError;
 use crate::request::KeyId;
 use crate::store::charge::{Blocking, Charge, Outcome, Verdict};
 use crate::store::redis::expiring_map;
-use crate::store::redis::script::job::{CounterReply, OwnedCharge};
+use crate::store::redis::script::{CounterReply, OwnedCharge};
 use crate::time::{Clock, Millis, Moment};
 
 const SHARDS: usize = 16;

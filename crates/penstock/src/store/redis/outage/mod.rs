@@ -1,12 +1,13 @@
 //! Deciding without Redis: each tier follows its own `on_store_error`.
 
-pub(super) mod backfill;
+mod backfill;
 mod exhausted;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use self::backfill::Backfill;
+pub(super) use self::backfill::BackfillEntry;
 use self::exhausted::Exhausted;
 use crate::policy::{Algorithm, OnStoreError, Stacking};
 use crate::request::KeyId;

@@ -6,7 +6,7 @@ use crate::request::KeyId;
 use crate::store::charge::{Blocking, Charge, Mode, Outcome, PerTier, Receipt, Verdict};
 use crate::store::counter_set::CounterSet;
 use crate::store::error::StoreError;
-use crate::store::redis::connection::address::Address;
+use crate::store::redis::connection::Address;
 use crate::time::Millis;
 
 /// A [`Charge`] that can outlive its request.

@@ -1,10 +1,13 @@
 //! The Lua modules, joined into the scripts that Redis runs on counters.
 
 pub(super) mod encoding;
-pub(super) mod job;
-pub(super) mod layout;
+mod job;
+mod layout;
 
 use std::sync::LazyLock;
+
+pub(super) use self::job::{CounterReply, Job, JobError, NoReply, Operation, OwnedCharge};
+pub(super) use self::layout::{LAST_SLOT, Layout, slot_of, slot_of_controls};
 
 /// Redis offers no `require`. This one runs a module on first use, so a call pays for no other.
 const LOADER: &str = "local loaded, run = {}, nil
