@@ -69,7 +69,8 @@ function peak(bars, outcomes) {
  */
 function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(Math.max(least, 1)));
-  return power * ([1, 2, 3, 5].find((factor) => factor * power >= least) ?? 10);
+  const steps = [1, 1.5, 2, 3, 4, 5, 6, 8].map((factor) => factor * power);
+  return steps.find((step) => Number.isInteger(step) && step >= least) ?? 10 * power;
 }
 
 /** @param {Frame} frame */

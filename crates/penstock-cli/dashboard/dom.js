@@ -52,7 +52,9 @@ export function shape(tag, attributes, ...children) {
  * @param {string} [label] what a screen reader says, where the text alone is unclear
  */
 export function button(text, classes, action, value, label) {
-  const node = element("button", classes, text);
+  // A key that is too long for its line breaks between its parts.
+  const parts = text.split(/(?=&)/).flatMap((piece) => [element("wbr", ""), piece]);
+  const node = element("button", classes, ...parts.slice(1));
   Object.assign(node.dataset, { action, value });
   if (label) node.ariaLabel = label;
   return node;
