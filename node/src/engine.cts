@@ -3,7 +3,7 @@
 import cluster from "node:cluster";
 import { fileURLToPath } from "node:url";
 
-import { addon, type Answered, type NativeEngine, type Reply, type Summary } from "./addon.cjs";
+import { addon, type Answered, type NativeEngine, NOTHING, type Reply, type Summary } from "./addon.cjs";
 import { isRecord, mustBe, settingsJson, variables } from "./arguments.cjs";
 import { AttrSources } from "./attr-sources.cjs";
 import { ClientLeft, orThrow, PenstockError } from "./errors.cjs";
@@ -43,9 +43,20 @@ const [MOST_HEADER_NAMES, LONGEST_HEADER_NAME] = [1000, 100];
 const collected = new FinalizationRegistry<() => void>((release) => release());
 const engines = new WeakMap<object, Engine>();
 
-/** Runs `next` at once where it can, so that the memory store never costs a promise. */
-export function then<T, U>(value: MaybePromise<T>, next: (value: T) => MaybePromise<U>): MaybePromise<U> {
-  return isPending(value) ? Promise.resolve(value).then(next) : next(value);
+/**
+ * Runs `next` at once where it can, so that the memory store never costs a promise. What every request
+ * passes through hands it `more` in place of making a closure.
+ */
+export function then<T, U, More extends unknown[]>(
+  value: MaybePromise<T>,
+  next: (value: T, ...more: More) => MaybePromise<U>,
+  ...more: More
+): MaybePromise<U> {
+  return isPending(value) ? later(value, next, more) : next(value, ...more);
+}
+
+function later<T, U, More extends unknown[]>(value: Promise<T>, next: (value: T, ...more: More) => MaybePromise<U>, more: More): Promise<U> {
+  return Promise.resolve(value).then((value) => next(value, ...more));
 }
 
 export function isPending<T>(value: MaybePromise<T>): value is Promise<T> {
@@ -127,9 +138,11 @@ export class Engine {
   }
 
   /** Calls the addon once the limiter has started, in the order of asking. */
-  askText(call: () => Reply, whenLeft?: WhenLeft): MaybePromise<string> {
-    if (this.#start === "done") return this.#call(call, whenLeft) as MaybePromise<string>;
-    return then(this.#started(), () => this.#call(call, whenLeft) as MaybePromise<string>);
+  askText<Given extends unknown[]>(call: (...given: Given) => Reply, whenLeft?: WhenLeft, ...given: Given): MaybePromise<string> {
+    const starting = this.#started();
+    if (starting !== undefined) return starting.then(() => this.askText(call, whenLeft, ...given));
+    this.#followFakeTime();
+    return this.#resultOf(orThrow(call, ...given), whenLeft);
   }
 
   ask<T>(call: () => Reply): MaybePromise<T> {
@@ -138,13 +151,12 @@ export class Engine {
 
   /** For what follows from an earlier answer, whether or not the limiter has started. */
   askNow<T>(call: () => Reply | null): MaybePromise<T> {
-    const reply = this.#call(call);
-    return reply === null ? (null as T) : then(reply, JSON.parse);
+    this.#followFakeTime();
+    const result = this.#resultOf(orThrow(call) ?? NOTHING);
+    return result === NOTHING ? (null as T) : then(result, JSON.parse);
   }
 
-  #call(call: () => Reply | null, whenLeft?: WhenLeft): MaybePromise<string> | null {
-    this.#followFakeTime();
-    const reply = orThrow(call);
+  #resultOf(reply: Reply, whenLeft?: WhenLeft): MaybePromise<string> {
     if (this.#waits.size > 0) pollWoken();
     if (typeof reply !== "number") return reply;
     const running = run(reply, this.#followFakeTime);
@@ -206,7 +218,7 @@ export class Engine {
   }
 
   /** Begun by the first decision, so that an idle limiter keeps no process alive. */
-  #started(): MaybePromise<void> {
+  #started(): Promise<void> | undefined {
     if (this.#start !== undefined) return this.#start === "done" ? undefined : this.#start;
     const id = orThrow(() => this.native.started()) as number;
     if (typeof scheduler().poll(id, false) === "string") {

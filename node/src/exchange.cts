@@ -11,6 +11,7 @@ import {
   MAY_ASK_FOR_BODY,
   NOTHING,
   type Refusal,
+  type Reply,
 } from "./addon.cjs";
 import { type Attrs, keyParts } from "./arguments.cjs";
 import { type Engine, type MaybePromise, then, type WhenLeft } from "./engine.cjs";
@@ -154,13 +155,15 @@ function validStatus(status: number | undefined): number | undefined {
 /** Throws, or rejects, where the application is at fault. A refusal is an `Exchange` too. */
 export function decide(engine: Engine, request: Described): MaybePromise<Exchange> {
   const mayAskForBody = !request.isEarly || request.body !== undefined;
-  return then(ask(engine, request, mayAskForBody ? MAY_ASK_FOR_BODY : 0), (decided) => {
-    if (decided !== NOTHING) return exchangeOf(engine, request, decided);
-    return then(request.body?.(), (body) => {
-      const unread = body instanceof UnreadBody ? body : undefined;
-      const asked = unread ? ask(engine, request, 0) : askWithBody(engine, request, body);
-      return then(asked, (decided) => exchangeOf(engine, request, decided, unread));
-    });
+  return then(ask(engine, request, mayAskForBody ? MAY_ASK_FOR_BODY : 0), withBodyIfAsked, engine, request);
+}
+
+function withBodyIfAsked(decided: string, engine: Engine, request: Described): MaybePromise<Exchange> {
+  if (decided !== NOTHING) return exchangeOf(engine, request, decided);
+  return then(request.body?.(), (body) => {
+    const unread = body instanceof UnreadBody ? body : undefined;
+    const asked = unread ? ask(engine, request, 0) : askWithBody(engine, request, body);
+    return then(asked, (decided) => exchangeOf(engine, request, decided, unread));
   });
 }
 
@@ -180,20 +183,23 @@ function askWithBody(engine: Engine, request: Described, body: unknown): MaybePr
 }
 
 function ask(engine: Engine, request: Described, flags: number, body?: Buffer): MaybePromise<string> {
-  const { headers, route, tier, also } = request;
   const attrs = request.attrs === undefined || request.attrs === null ? undefined : keyParts("attrs", request.attrs).flat();
   flags |= (request.isEarly ? IS_EARLY : 0) | (request.hasBody ? HAS_BODY : 0) | (engine.timesResponses ? IS_TIMED : 0);
-  return engine.askText(() => {
-    const packet = new Packet().number(request.after?.ticket ?? 0);
-    for (let ended; (ended = takeEndedTicket()) !== 0; ) packet.number(ended);
-    packet.number(0).number(flags).text(request.method).text(request.url).text(request.peer).text(request.client);
-    packet.text(route).text(tier).list(also).list(attrs);
-    for (const name in headers) {
-      if (!engine.readsHeader(name)) continue;
-      const value = headers[name] ?? [];
-      for (const line of Array.isArray(value) ? value : [value]) packet.text(name).text(String(line));
-    }
-    const { bytes } = packet.text(undefined);
-    return body === undefined ? engine.decide(bytes) : engine.decide(bytes, body);
-  }, request.whenLeft);
+  return engine.askText(send, request.whenLeft, engine, request, flags, attrs, body);
+}
+
+/** In the order in which crates/penstock-node/src/incoming.rs reads. */
+function send(engine: Engine, request: Described, flags: number, attrs: string[] | undefined, body: Buffer | undefined): Reply {
+  const packet = new Packet().number(request.after?.ticket ?? 0);
+  for (let ended; (ended = takeEndedTicket()) !== 0; ) packet.number(ended);
+  packet.number(0).number(flags).text(request.method).text(String(request.url)).text(request.peer).text(request.client);
+  packet.text(request.route).text(request.tier).list(request.also).list(attrs);
+  const { headers } = request;
+  for (const name in headers) {
+    if (!engine.readsHeader(name)) continue;
+    const value = headers[name] ?? [];
+    for (const line of Array.isArray(value) ? value : [value]) packet.text(name).text(String(line));
+  }
+  const { bytes } = packet.text(undefined);
+  return body === undefined ? engine.decide(bytes) : engine.decide(bytes, body);
 }

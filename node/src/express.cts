@@ -3,7 +3,7 @@ import type { NextFunction, Request, RequestHandler, Response } from "express";
 import type { Refusal } from "./addon.cjs";
 import { type Attrs, checkFunctions, checkOptions, isSkip } from "./arguments.cjs";
 import { engineOf, type MaybePromise, then } from "./engine.cjs";
-import type { RateLimitInfo } from "./exchange.cjs";
+import type { Exchange, RateLimitInfo } from "./exchange.cjs";
 import { Mount } from "./express/mount.cjs";
 import { showStanding } from "./express/standing.cjs";
 import type { Limiter } from "./limiter.cjs";
@@ -43,22 +43,25 @@ export function limit(limiter: Limiter, options: LimitOptions = {}): RequestHand
   const tier = options.tier === undefined ? undefined : engine.attach(options.tier);
   const mount = new Mount(engine, tier, attrs);
 
+  const decide = (given: boolean | undefined, req: Request, res: Response): MaybePromise<Exchange | undefined> =>
+    mount.decide(penstock, req, res, isSkip(given));
+
   /** Gives whether the request may go on. */
+  const answer = (exchange: Exchange | undefined, req: Request, res: Response, next: NextFunction): MaybePromise<boolean> => {
+    if (exchange === undefined) return true;
+    showStanding(req, exchange);
+    const { refusal } = exchange;
+    if (refusal === undefined) return true;
+    if (res.headersSent) return false;
+    res.statusCode = refusal.status;
+    return then(onRefusal ? onRefusal(req, res, next, refusal) : sendRefusal(res, refusal), () => false);
+  };
+
   const handle = (req: Request, res: Response, next: NextFunction): MaybePromise<boolean> =>
-    then(skip?.(req, res), (given) =>
-      then(mount.decide(penstock, req, res, isSkip(given)), (exchange) => {
-        if (exchange === undefined) return true;
-        showStanding(req, exchange);
-        const { refusal } = exchange;
-        if (refusal === undefined) return true;
-        if (res.headersSent) return false;
-        res.statusCode = refusal.status;
-        return then(onRefusal ? onRefusal(req, res, next, refusal) : sendRefusal(res, refusal), () => false);
-      }),
-    );
+    then(then(skip?.(req, res), decide, req, res), answer, req, res, next);
 
   function penstock(req: Request, res: Response, next: NextFunction): void {
-    passOn(() => handle(req, res, next), next);
+    passOn(handle, req, res, next);
   }
 
   if (attrs !== undefined) engine.attrSources.addMiddleware(penstock);

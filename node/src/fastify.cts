@@ -124,7 +124,7 @@ const ROUTE_BEFORE_PLUGIN =
   "hooks set. Write `await app.register(penstock, …)` before the routes";
 
 function hook(passes: (request: FastifyRequest, reply: FastifyReply) => MaybePromise<boolean>): preHandlerHookHandler {
-  return (request, reply, done) => passOn(() => passes(request, reply), done);
+  return (request, reply, done) => passOn(passes, request, reply, done);
 }
 
 function sendRefusal(_: FastifyRequest, reply: FastifyReply, refusal: Refusal): void {

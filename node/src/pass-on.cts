@@ -4,10 +4,15 @@ import { ClientLeft } from "./errors.cjs";
 type Next = (error?: Error) => void;
 
 /** Calls a framework's `next` if `passes` gives true or fails, and at once where it can, so that the memory store costs no promise. */
-export function passOn(passes: () => MaybePromise<boolean>, next: Next): void {
+export function passOn<In, Out, Own extends Next>(
+  passes: (request: In, response: Out, next: Own) => MaybePromise<boolean>,
+  request: In,
+  response: Out,
+  next: Own,
+): void {
   let result: MaybePromise<boolean>;
   try {
-    result = passes();
+    result = passes(request, response, next);
   } catch (error) {
     return next(asError(error));
   }

@@ -1,4 +1,4 @@
-//! One HTTP request, as `ask` in exchange.cts describes it.
+//! One HTTP request, as `send` in exchange.cts describes it.
 
 use std::borrow::Cow;
 use std::net::IpAddr;

@@ -31,7 +31,8 @@ export class Mount {
     // What an earlier mount has left is charged here, even if this one names a tier of its own.
     const takesOver = this.attrs !== undefined && engine.attrSources.awaited.delete(req) && tier !== undefined;
     if (isSkipped && !takesOver) return void skipped.add(req);
-    return then(this.attrs?.(req, res), (attrs) => {
+    if (this.attrs === undefined) return this.#admit(middleware, req, res, undefined, tier);
+    return then(this.attrs(req, res), (attrs) => {
       if (!takesOver) return this.#admit(middleware, req, res, attrs, tier);
       return then(this.#admit(middleware, req, res, attrs, undefined), (exchange) =>
         isSkipped || exchange.refusal ? exchange : this.#admit(middleware, req, res, attrs, tier),

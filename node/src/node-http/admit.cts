@@ -35,12 +35,14 @@ export function admit(
   const after = latest.get(req);
   const whenLeft = (leave: () => void): (() => void) => whenOver(req, res, leave);
   const described = { method, url, headers, peer, client, attrs, route, tier, also, body, isEarly, hasBody, after, whenLeft };
-  return then(decide(engine, described), (exchange) => {
-    showDecision(req, res, exchange);
-    if (exchange.account !== undefined) followUsage(exchange.account, req, res, after?.account === undefined);
-    follow(exchange, req, res);
-    return exchange;
-  });
+  return then(decide(engine, described), tie, req, res, after);
+}
+
+function tie(exchange: Exchange, req: IncomingMessage, res: ServerResponse, after: Exchange | undefined): Exchange {
+  showDecision(req, res, exchange);
+  if (exchange.account !== undefined) followUsage(exchange.account, req, res, after?.account === undefined);
+  follow(exchange, req, res);
+  return exchange;
 }
 
 /** Makes it the request's latest, and puts its headers in place of an earlier one's. */
