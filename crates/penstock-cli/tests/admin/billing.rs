@@ -42,7 +42,7 @@ fn usage(node: &Node) -> String {
 #[test]
 #[ignore = "needs faketime"]
 fn a_months_invoices_equal_what_was_served_after_a_restart_in_the_next() {
-    let block = |language| testkit::manual::block("recipes.md#send-a-months-invoices", language);
+    let block = |language| testkit::manual::block("recipes.md#sell-a-monthly-quota", language);
     let library =
         run(tool("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).success();
     let folder = TempDir::new().unwrap();
