@@ -292,6 +292,22 @@ fn values_end_where_their_format_says() {
 }
 
 #[test]
+fn the_dash_that_nginx_writes_for_no_query_is_no_part_of_the_path() {
+    for (escape, logged, target) in [
+        ("", "/a-", "/a"),
+        ("", "/a--", "/a-"),
+        ("", "/a-?b-", "/a-?b-"),
+        ("escape=json", "/a-", "/a-"),
+    ] {
+        let fields = "$remote_addr $msec $request_method $uri$is_args$args $status";
+        let hints = given(&format!("log_format main {escape} '{fields}';"));
+        let line = format!("::1 1772366400 GET {logged} 200");
+        let entry = read_with(&hints, line.as_bytes(), &[Extra::Query]);
+        assert_eq!(entry, Ok(format!("::1 0 GET {target} 200 <?>")));
+    }
+}
+
+#[test]
 fn a_line_with_other_fields_than_its_format_is_not_misread() {
     let hints = given(r#"$remote_addr $msec "$request" "$http_x_key""#);
     for line in [

@@ -12,8 +12,8 @@ use crate::replay::entry::Entry;
 const BATCH_SIZE: usize = 64 << 10;
 const BATCHES_AHEAD: usize = 8;
 
-/// Runs `read` on a thread of its own, and hands what it sends to `take`. It sends
-/// entries as they are written, in pieces that may end anywhere.
+/// Runs `read` on a thread of its own, and hands what it sends to `take`. It sends the bytes of
+/// [`Entry::write`], in pieces that may end anywhere.
 pub fn relay<T: Send>(
     read: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<()>) -> Result<T> + Send,
     mut take: impl FnMut(&Entry<'_>) -> Result<()>,

@@ -14,6 +14,8 @@ pub struct LogFormat {
     /// Whether it is Heroku's router's.
     pub is_router: bool,
     pub is_built_in: bool,
+    /// Whether a path with no query has a `-` after it, as nginx writes `$uri$is_args$args`.
+    pub dashes_no_query: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +59,13 @@ impl LogFormat {
         if pieces.iter().any(|it| matches!(it, Piece::Text(text) if text.contains(['\n', '\r']))) {
             return Err("it takes several lines for a request, and replay reads one".to_owned());
         }
-        Ok(Self { pieces, escapes, is_loose: false, is_router: false, is_built_in: false })
+        Ok(Self {
+            pieces,
+            escapes,
+            is_loose: false,
+            is_router: false,
+            is_built_in: false,
+            dashes_no_query: false,
+        })
     }
 }

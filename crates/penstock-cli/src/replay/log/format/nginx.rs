@@ -17,7 +17,15 @@ pub fn parse(text: &str) -> Result<LogFormat, String> {
     let kind = words.first().and_then(|word| word.strip_prefix("escape="));
     words.drain(..usize::from(kind.is_some()));
     let escapes = if kind == Some("none") { Escapes::None } else { Escapes::Backslashes };
-    LogFormat::new(pieces(&words.into_iter().map(unescaped).collect::<String>())?, escapes)
+    let dashes_empty_values = matches!(kind, None | Some("default"));
+    let pieces = pieces(&words.into_iter().map(unescaped).collect::<String>())?;
+    let dashes_no_query = dashes_empty_values && pieces.windows(2).any(is_query_with_mark);
+    Ok(LogFormat { dashes_no_query, ..LogFormat::new(pieces, escapes)? })
+}
+
+fn is_query_with_mark(pair: &[Piece]) -> bool {
+    matches!(pair, [Piece::Variable(mark), Piece::Variable(query)]
+        if mark == "is_args" && matches!(query.as_str(), "args" | "query_string"))
 }
 
 /// The words of one directive, without their quotes.

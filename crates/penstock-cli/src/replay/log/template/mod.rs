@@ -20,6 +20,7 @@ pub struct Template {
     steps: Vec<Step>,
     escapes: Escapes,
     is_loose: bool,
+    dashes_no_query: bool,
     pub is_router: bool,
     /// Whether it describes JSON, as nginx's formats often do.
     pub is_json: bool,
@@ -60,6 +61,7 @@ impl Template {
             time_step,
             escapes: format.escapes,
             is_loose: format.is_loose,
+            dashes_no_query: format.dashes_no_query,
             is_router: format.is_router,
             is_json: matches!(pieces.first(), Some(Piece::Text(text)) if text.starts_with('{')),
             logs_query: pieces.contains(&Piece::Variable("request_uri".to_owned())),
@@ -99,6 +101,9 @@ impl Template {
                 [b'"', inner @ .., b'"'] if value.may_bring_quotes => inner,
                 text => text,
             };
+            let has_dash =
+                self.dashes_no_query && value.fills(Field::Path) && !text.contains(&b'?');
+            let text = if has_dash { text.strip_suffix(b"-").unwrap_or(text) } else { text };
             let text = match self.escapes {
                 Escapes::Backslashes if has_backslashes => {
                     without_backslashes(text, &mut self.scratch)
