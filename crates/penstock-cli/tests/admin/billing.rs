@@ -194,3 +194,18 @@ fn a_customer_is_found_and_changed_by_its_label() {
     node.send(&with_key("Acme"));
     assert!(client(&["plan", "Acme", "top"]).failure(1).contains("give one"));
 }
+
+#[test]
+fn a_label_and_its_address_name_the_same_ban() {
+    let policy = POLICY.replace(r#"key = "header:x-key", "#, "");
+    let node = Node::start(Penstock::serve(&policy));
+    let client = |words: &[&str]| command(&node, &[&["client"], words].concat()).success();
+    for (address, label) in [("203.0.113.9", "Office"), ("2001:db8::9", "Branch")] {
+        client(&["plan", address, "pro", "--label", label]);
+        for (banned, lifted) in [(label, address), (address, label)] {
+            assert!(client(&["ban", banned]).contains("Banned"));
+            assert!(client(&["unban", lifted]).contains("Within its limits"), "{lifted}");
+        }
+        assert!(client(&["plan", label, "top"]).contains("On the plan top"));
+    }
+}

@@ -11,6 +11,7 @@ use crate::time::Millis;
 ///
 /// A client is named by a written key: an address or a CIDR, `PART=VALUE` with `&` between several
 /// parts, or `id:HEX`. Once it has been seen, a bare value such as an email or an API key will do.
+/// So will its [label](Self::put_with_label), unless that names another client too.
 #[derive(Clone, Copy, Debug)]
 pub struct Operator<'a>(pub(super) &'a Limiter);
 

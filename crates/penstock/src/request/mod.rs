@@ -45,4 +45,4 @@ pub(crate) use self::values::sent::Sent;
 pub(crate) use self::values::sent_key::{KeyIds, SentKey};
 pub(crate) use self::values::{MessageValues, PartValues};
 pub use self::written::WrittenKey;
-pub(crate) use self::written::guess::{KeyGuess, readings, unwrapped};
+pub(crate) use self::written::guess::{KeyGuess, guesses, unwrapped};

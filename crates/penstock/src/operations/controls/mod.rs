@@ -8,7 +8,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use super::labels;
-use super::look_up::readings_of;
+use super::look_up::guesses_for;
 use super::operator::OperationError::{self, Invalid, NotFound};
 use super::operator::{Operator, tier_named};
 use super::report::ControlPage;
@@ -182,8 +182,8 @@ impl Operator<'_> {
         }
         let ((controls, now), policy) = (self.snapshot(), self.0.policy());
         let (settings, wanted) = (&policy.settings, text.to_lowercase());
-        let readings = readings_of(text, settings).unwrap_or_default();
-        let named = readings.iter().flat_map(|it| subjects(&it.key, &ControlKind::Ban, settings));
+        let guesses = guesses_for(text, settings).unwrap_or_default();
+        let named = guesses.iter().flat_map(|it| subjects(&it.key, &ControlKind::Ban, settings));
         let named: Vec<Subject> = named.flatten().collect();
         let is_wanted = |control: &&Control| {
             let about = match &control.effect {

@@ -17,7 +17,7 @@ use super::report::{ClientReport, CounterReport, Relation, Verdict};
 use super::subjects::{label_of, shown, subjects, subjects_as_written};
 use crate::controls::{ControlKind, Subject};
 use crate::policy::{Settings, TierSettings};
-use crate::request::{KeyGuess, KeyId, KeySpec, Source, WrittenKey, readings, unwrapped};
+use crate::request::{KeyGuess, KeyId, KeySpec, Source, WrittenKey, guesses, unwrapped};
 
 /// How many of the keys that share a label are looked at.
 const MOST_NAMESAKES: usize = 20;
@@ -55,7 +55,7 @@ impl Operator<'_> {
         text: &str,
         settings: &Settings,
     ) -> Result<WrittenKey, OperationError> {
-        if let [KeyGuess { key, prefix: None }] = &readings_of(text, settings)?[..] {
+        if let [KeyGuess { key, prefix: None }] = &guesses_for(text, settings)?[..] {
             return Ok(key.clone());
         }
         let ClientFindings { key, report, is_seen, .. } = self.search_text(text, settings).await?;
@@ -80,7 +80,7 @@ impl Operator<'_> {
         settings: &'s Settings,
     ) -> Result<ClientFindings<'s>, OperationError> {
         let exact = self.search_exactly(text, settings).await?;
-        let is_readable = |inner: &&str| readings_of(inner, settings).is_ok();
+        let is_readable = |inner: &&str| guesses_for(inner, settings).is_ok();
         let Some(inner) =
             unwrapped(text).filter(|_| exact.report.key.is_empty()).filter(is_readable)
         else {
@@ -92,18 +92,18 @@ impl Operator<'_> {
         Ok(if found.is_seen { found } else { exact })
     }
 
-    /// The reading that is worst off among those that have been seen.
+    /// The guess that is worst off among those that have been seen.
     async fn search_exactly<'s>(
         self,
         text: &str,
         settings: &'s Settings,
     ) -> Result<ClientFindings<'s>, OperationError> {
         let (mut surveys, mut tried) = (Vec::new(), Vec::new());
-        let readings = readings_of(text, settings)?;
-        let labelled = self.labelled(text, &readings, settings);
+        let guesses = guesses_for(text, settings)?;
+        let labelled = self.labelled(text, &guesses, settings);
         let passed_over = labelled.len().saturating_sub(MOST_NAMESAKES);
         let labelled = labelled.into_iter().take(MOST_NAMESAKES);
-        for KeyGuess { key, prefix } in readings.into_iter().chain(labelled) {
+        for KeyGuess { key, prefix } in guesses.into_iter().chain(labelled) {
             let is_counted = subjects(&key, &ControlKind::Ban, settings).is_ok();
             tried.extend(prefix.clone().filter(|_| is_counted));
             let mut survey = self.survey(key, settings).await?;
@@ -130,18 +130,19 @@ impl Operator<'_> {
     }
 
     /// The keys whose label is this bare text, but for those that it spells out anyway.
-    fn labelled(self, text: &str, readings: &[KeyGuess], settings: &Settings) -> Vec<KeyGuess> {
-        if readings.iter().all(|reading| reading.prefix.is_none()) {
+    fn labelled(self, text: &str, guesses: &[KeyGuess], settings: &Settings) -> Vec<KeyGuess> {
+        if guesses.iter().all(|guess| guess.prefix.is_none()) {
             return Vec::new();
         }
         let (controls, now) = self.snapshot();
         let mut bearers = labels::bearers(text.trim(), &controls, now);
-        for KeyGuess { key, .. } in readings {
+        for KeyGuess { key, .. } in guesses {
             let own = subjects(key, &ControlKind::Ban, settings).unwrap_or_default();
             bearers.retain(|subject| !own.contains(subject));
         }
-        let written = |subject| match subject {
-            Subject::Key(id) => WrittenKey::Id(id),
+        let written = |subject: Subject| match subject {
+            // An address has its plan under its id, but its ban and overrides under itself.
+            Subject::Key(id) => id.network().map_or(WrittenKey::Id(id), WrittenKey::Network),
             Subject::Network(network) => WrittenKey::Network(network),
         };
         bearers
@@ -235,11 +236,11 @@ impl Operator<'_> {
     }
 }
 
-pub(super) fn readings_of(
+pub(super) fn guesses_for(
     text: &str,
     settings: &Settings,
 ) -> Result<Vec<KeyGuess>, OperationError> {
-    readings(text, settings.tiers.iter().flat_map(|tier| tier.key.parts())).map_err(Invalid)
+    guesses(text, settings.tiers.iter().flat_map(|tier| tier.key.parts())).map_err(Invalid)
 }
 
 fn is_only_in_body(key: &WrittenKey) -> bool {

@@ -17,7 +17,7 @@ pub(crate) struct KeyGuess {
 
 /// A written key is itself. A header's line and a token give the `parts` that they hold. Any
 /// other text may be the value of any of them.
-pub(crate) fn readings<'p>(
+pub(crate) fn guesses<'p>(
     text: &str,
     parts: impl Iterator<Item = &'p KeyPart>,
 ) -> Result<Vec<KeyGuess>, String> {
