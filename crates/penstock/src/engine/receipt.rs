@@ -15,7 +15,8 @@ impl Allowance {
     /// What [`Resolution::settle`] takes in its place, for a caller that can't say when it is
     /// done with one, as in a language that collects garbage.
     ///
-    /// It is `None` unless units were spent in just one tier, which has neither `count` nor slots.
+    /// It is `None` unless units were spent in just one tier, which has no `count`, `spends` or
+    /// slots.
     pub fn receipt(&self) -> Option<Receipt> {
         let [tier] = &self.0.tiers[..] else { return None };
         let receipt = tier.outcome.receipt.filter(|_| !tier.settings().awaits_response())?;

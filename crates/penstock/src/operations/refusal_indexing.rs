@@ -28,7 +28,7 @@ pub(super) async fn round(limiter: &Limiter) {
         Some(_) => survey_restored(limiter, &mut progress.surveyed).await,
         None => BTreeMap::new(),
     };
-    let notes = core.queue.refusals.take();
+    let notes = core.refusal_queue.take();
     if !full.is_empty() {
         // Those that have run out since the start come with their notes.
         for note in notes.iter().flatten() {

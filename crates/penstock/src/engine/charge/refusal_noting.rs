@@ -74,7 +74,7 @@ impl Noting<'_> {
         }
         let is_whole =
             || self.tiers.iter().filter(|it| it.is_worth_noting()).count() <= MOST_COUNTERS;
-        let queue = || core.queue.refusals.push(self.notes(address)) && is_whole();
+        let queue = || core.refusal_queue.push(self.notes(address)) && is_whole();
         if !watch.note_once(hasher.finish(), address, self.now, queue) {
             self.note_loss();
         }

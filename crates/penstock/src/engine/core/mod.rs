@@ -2,7 +2,7 @@
 
 pub(super) mod lines;
 mod peer_watch;
-mod queue;
+mod refusal_queue;
 pub(super) mod refusal_watch;
 
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use self::lines::Lines;
 use self::peer_watch::PeerWatch;
-use self::queue::Queue;
+use self::refusal_queue::RefusalQueue;
 use self::refusal_watch::RefusalWatch;
 use crate::events::Events;
 use crate::metrics::Metrics;
@@ -27,7 +27,7 @@ pub(crate) struct Core {
     pub store: Store,
     pub clock: Clock,
     pub metrics: Metrics,
-    pub queue: Queue,
+    pub refusal_queue: RefusalQueue,
     pub events: Arc<Events>,
     pub peer_watch: PeerWatch,
     pub refusal_watch: RefusalWatch,
@@ -41,7 +41,7 @@ impl Core {
             store,
             clock,
             metrics: Metrics::default(),
-            queue: Queue::new(),
+            refusal_queue: RefusalQueue::default(),
             events: Arc::default(),
             refusal_watch: RefusalWatch::new(),
             peer_watch: PeerWatch::default(),

@@ -23,10 +23,10 @@ use crate::request::{
 #[must_use]
 pub struct Caller<'a> {
     identity: Identity<'a>,
-    pub(in crate::engine) cost: Option<u32>,
-    pub(in crate::engine) plan: Option<&'a str>,
-    pub(in crate::engine) limit: Option<Limit>,
-    pub(in crate::engine) timing: Timing,
+    pub(super) cost: Option<u32>,
+    pub(super) plan: Option<&'a str>,
+    pub(super) limit: Option<Limit>,
+    pub(super) timing: Timing,
 }
 
 #[derive(Clone, Copy)]
@@ -111,7 +111,7 @@ impl<'a> Caller<'a> {
     }
 
     /// What it has said of itself, to a tier whose key is `spec`.
-    pub(in crate::engine) fn values(
+    pub(super) fn values(
         &self,
         spec: &'a KeySpec,
         ipv6_prefix: u8,
@@ -142,7 +142,7 @@ impl<'a> Caller<'a> {
     }
 }
 
-pub(crate) struct CallerValues<'a> {
+pub(super) struct CallerValues<'a> {
     identity: Identity<'a>,
     address: Option<IpAddr>,
     ipv6_prefix: u8,

@@ -15,7 +15,7 @@ use crate::store::{Outcome, PerTier};
 
 /// Whom a tier counts: one client, unless a cookie is sent twice or the body is a batch.
 #[derive(Clone, Default)]
-pub(crate) struct Counted(SmallVec<[Payer; 1]>);
+pub(super) struct Counted(SmallVec<[Payer; 1]>);
 
 #[derive(Clone)]
 struct Payer {
@@ -27,11 +27,11 @@ struct Payer {
 }
 
 impl Counted {
-    pub(crate) fn one(key: ClientKey, limit: Limit) -> Self {
+    pub(super) fn one(key: ClientKey, limit: Limit) -> Self {
         Self([Payer { key, limit, times: 1, element: None }].into())
     }
 
-    pub(crate) fn is_unlimited(&self) -> bool {
+    pub(super) fn is_unlimited(&self) -> bool {
         self.0.iter().all(|payer| payer.limit == Limit::Unlimited)
     }
 
@@ -51,7 +51,7 @@ impl Counted {
 }
 
 /// The counters that a request has been found to pay in.
-pub(crate) struct Claims<'a> {
+pub(super) struct Claims<'a> {
     pub rules: &'a Rules,
     pub controls: &'a Controls,
     pub tiers: &'a mut PerTier<TierDecision>,
@@ -144,7 +144,7 @@ impl Claims<'_> {
     }
 
     /// A quota counts an unlimited client too, who may move to a plan with a limit before it ends.
-    pub(crate) fn add(
+    pub(super) fn add(
         &mut self,
         tier: &Arc<LiveTier>,
         counted: Counted,

@@ -6,12 +6,12 @@ use crate::engine::rules::{Role, Rule};
 use crate::engine::tier::LiveTier;
 use crate::request::route::RoutePattern;
 
-pub(crate) type Match<'r> = &'r (RoutePattern, Rule);
-pub(crate) type Matches<'r> = SmallVec<[Match<'r>; 8]>;
+pub(super) type Match<'r> = &'r (RoutePattern, Rule);
+pub(super) type Matches<'r> = SmallVec<[Match<'r>; 8]>;
 
 /// One reading of the path under one host name, and the patterns that match it.
 #[derive(Clone, Copy)]
-pub(crate) struct Reading<'a> {
+pub(super) struct Reading<'a> {
     pub path: &'a str,
     pub host: &'a str,
     /// In the order of their tiers.
@@ -21,7 +21,7 @@ pub(crate) struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub(crate) fn new<'r: 'a>(path: &'a str, matches: &'a mut [Match<'r>]) -> Self {
+    pub(super) fn new<'r: 'a>(path: &'a str, matches: &'a mut [Match<'r>]) -> Self {
         let shared = most_specific(matches.iter().copied().filter(|(_, rule)| rule.is_shared));
         matches.sort_by_key(|(_, rule)| rule.role.tier());
         Self { path, host: "", matches, shared }
@@ -51,7 +51,7 @@ pub(super) fn has_exception(own: &[Match<'_>]) -> bool {
     own.iter().any(|(_, rule)| matches!(rule.role, Role::Except { .. }))
 }
 
-pub(crate) fn highest_cost(own: &[Match<'_>]) -> Option<u32> {
+pub(super) fn highest_cost(own: &[Match<'_>]) -> Option<u32> {
     let costs = own.iter().filter_map(|(_, rule)| match rule.role {
         Role::Cost { units, .. } => Some(units),
         _ => None,

@@ -11,7 +11,7 @@ use crate::usage::{Prompt, check_readable};
 
 /// One request's prompt, which is read once however many tiers ask.
 #[derive(Default)]
-pub(crate) struct Reserving<'a> {
+pub(super) struct Reserving<'a> {
     pub body: Option<&'a [u8]>,
     pub max_body: usize,
     prompt: Option<Prompt>,
@@ -25,7 +25,7 @@ impl Reserving<'_> {
     }
 
     /// The amount to hold. A shadow tier turns no request away.
-    pub(crate) fn amount(
+    pub(super) fn amount(
         &mut self,
         usage: &UsageSettings,
         message: &Message<'_>,
@@ -42,7 +42,7 @@ impl Reserving<'_> {
         Ok(prompt.reservation(usage.reserve))
     }
 
-    pub(crate) fn prompt_tokens(&self) -> u32 {
+    pub(super) fn prompt_tokens(&self) -> u32 {
         self.prompt.map_or(0, |prompt| u32::try_from(prompt.tokens).unwrap_or(u32::MAX))
     }
 }
@@ -63,7 +63,7 @@ impl Claims<'_> {
     }
 
     /// [`Self::add`], cut to what each key can spend at once.
-    pub(crate) fn reserve(
+    pub(super) fn reserve(
         &mut self,
         tier: &Arc<LiveTier>,
         counted: Counted,

@@ -11,7 +11,7 @@ use crate::time::{Clock, Millis};
 
 impl Claims<'_> {
     /// Whether the client is denied, banned or exempt, and the tier whose `ban_for` banned it.
-    pub(crate) fn screen(
+    pub(super) fn screen(
         &mut self,
         values: &impl PartValues,
     ) -> (Option<Reason>, Option<TierPlace>) {

@@ -21,7 +21,7 @@ type Identified = Result<Option<Counted>, BadPart>;
 
 /// Why a tier whose routes match does not apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum PassedOver {
+pub(super) enum PassedOver {
     Excepted,
     OtherHost,
     /// Its `when` doesn't hold.
@@ -36,7 +36,7 @@ pub(crate) enum PassedOver {
 
 /// What `explain` tells of a selection.
 #[derive(Default)]
-pub(crate) struct Notes {
+pub(super) struct Notes {
     pub passed_over: Vec<(usize, PassedOver)>,
     /// The stems, and the paths under another method, that have been tried.
     pub readings: Vec<String>,
@@ -50,7 +50,7 @@ struct Known {
 }
 
 /// The work of selecting for one request.
-pub(crate) struct Selection<'a> {
+pub(super) struct Selection<'a> {
     pub request: &'a Request<'a>,
     pub claims: Claims<'a>,
     pub values: MessageValues<'a>,
@@ -74,7 +74,7 @@ pub(crate) struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    pub(crate) fn new(
+    pub(super) fn new(
         request: &'a Request<'a>,
         claims: Claims<'a>,
         values: MessageValues<'a>,
@@ -102,7 +102,7 @@ impl<'a> Selection<'a> {
 
     /// Claims each distinct counter that any reading of the path, under any of the request's
     /// methods and host names, selects.
-    pub(crate) fn run(&mut self, body: Option<&'a [u8]>) -> Result<(), BadPart> {
+    pub(super) fn run(&mut self, body: Option<&'a [u8]>) -> Result<(), BadPart> {
         let max_body = self.request.max_body;
         (self.reserving.body, self.reserving.max_body) = (body, max_body);
         let message = self.values.message;
@@ -162,7 +162,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Gathers the patterns that match, and returns false if one of them is exempt.
-    pub(crate) fn find(&mut self, method: &Method, path: &str, matches: &mut Matches<'a>) -> bool {
+    pub(super) fn find(&mut self, method: &Method, path: &str, matches: &mut Matches<'a>) -> bool {
         let (rules, mut is_counted) = (self.claims.rules, true);
         rules.trie.find(path, |found @ (pattern, rule)| {
             self.override_search = self.override_search.max(rule.override_search);

@@ -8,14 +8,14 @@ use crate::time::Millis;
 
 /// A store can foretell only a cost that fits at once. So it is asked about part of the line, and
 /// the rest is worked out from there.
-pub(crate) struct Forecast<'a> {
+pub(super) struct Forecast<'a> {
     claim: &'a TierDecision,
     ahead: &'a Ahead,
     capacity: u64,
 }
 
 impl<'a> Forecast<'a> {
-    pub(crate) fn new(claim: &'a TierDecision, ahead: &'a Ahead) -> Self {
+    pub(super) fn new(claim: &'a TierDecision, ahead: &'a Ahead) -> Self {
         Self { claim, ahead, capacity: claim.charge(Mode::Peek).capacity.max(1).into() }
     }
 

@@ -34,7 +34,7 @@ const SLEEP_FOR_EACH_LINE_OF_SLOTS: Millis = 5;
 const GRACE: Millis = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Patience {
+pub(super) enum Patience {
     /// Each tier's `max_wait` and `max_waiting`.
     OfTiers,
     Endless,
@@ -73,7 +73,7 @@ impl Drop for Place {
     }
 }
 
-pub(crate) struct Waiter {
+pub(super) struct Waiter {
     resolution: Resolution,
     /// The bans, overrides and plans that it was resolved under.
     controls: Weak<Controls>,
@@ -91,7 +91,7 @@ pub(crate) struct Waiter {
 }
 
 /// Its answer, or itself once it stands in a line.
-pub(crate) type Tried = Result<Allowance, Box<Waiter>>;
+pub(super) type Tried = Result<Allowance, Box<Waiter>>;
 
 /// What a ruling means for a waiter.
 enum Prospect {
@@ -102,7 +102,7 @@ enum Prospect {
 }
 
 impl Waiter {
-    pub(crate) fn new(resolution: Resolution, patience: Patience) -> Box<Self> {
+    pub(super) fn new(resolution: Resolution, patience: Patience) -> Box<Self> {
         let core = &resolution.record.rules.core;
         Box::new(Self {
             controls: Arc::downgrade(&core.store.controls()),
@@ -120,7 +120,7 @@ impl Waiter {
 
     /// Stands in line before its first attempt, which keeps the order of calls whose futures
     /// are first polled in another.
-    pub(crate) fn queue(&mut self) {
+    pub(super) fn queue(&mut self) {
         if self.patience.applies_to(&self.resolution) && !self.stand(0) {
             self.resolution.record.reject_call(format!("{MOST_WAITING} calls are waiting already"));
         }

@@ -11,7 +11,7 @@ use crate::policy::Window;
 use crate::time::{DAY, Millis};
 
 /// `name` is `current`, `previous`, or a day or month as `2026-03-31` or `2026-03`.
-pub(crate) fn period(name: &str, window: Window, now: Millis) -> Result<Range<Millis>, String> {
+pub(super) fn period(name: &str, window: Window, now: Millis) -> Result<Range<Millis>, String> {
     let (example, first_day) = match window {
         Window::CalendarDay => ("a day such as 2026-03-31", name.to_owned()),
         _ => ("a month such as 2026-03", format!("{name}-01")),

@@ -162,7 +162,7 @@ async fn a_refused_flood_from_20_000_keys_is_answered_from_memory() {
     }
 }
 
-/// Such a caller may be the one to ring for its batch, or to pass on its answers.
+/// Such a caller may be the one to wake the master for its batch, or to pass on its answers.
 #[tokio::test]
 #[ignore = "needs redis"]
 async fn a_caller_that_stops_polling_holds_up_no_other() {
