@@ -16,7 +16,7 @@ const BETWEEN_COMPLAINTS: Millis = 60_000;
 
 /// What becomes of a charge.
 #[derive(Clone, Copy)]
-pub(crate) enum Closing {
+pub(super) enum Closing {
     Note(u32),
     Exact(u32),
     Refund,

@@ -31,7 +31,7 @@ impl<'s> CandidateCounter<'s> {
         Self { tier, id, covering, route, relation, label, is_certain: false, twin, note }
     }
 
-    pub(crate) fn ids(&self) -> Vec<KeyId> {
+    pub(super) fn ids(&self) -> Vec<KeyId> {
         [&[self.id], &self.covering[..]].concat()
     }
 }
@@ -84,7 +84,7 @@ pub(super) fn needs_index(key: &WrittenKey, tier: &TierSettings, settings: &Sett
 }
 
 /// In the order of their tiers.
-pub(crate) fn candidates<'s>(
+pub(super) fn candidates<'s>(
     key: &WrittenKey,
     notes: Vec<RefusalNote>,
     settings: &'s Settings,
