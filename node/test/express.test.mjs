@@ -268,6 +268,45 @@ test("a request pays once, however many others pass between its two mounts", asy
   assert.equal((await ask("GET /")).text, "152");
 });
 
+test("each copy of a request that a batch makes pays for itself", async (t) => {
+  const middleware = limit(limiterOf(t, [tier("all", 3)]), { onRefusal: (req, res, next) => next() });
+  const batch = (req, res) => {
+    const calls = [Object.create(req), Object.setPrototypeOf({ ...req }, express5.request), Object.create(req), req];
+    const responses = calls.map((call) => new http.ServerResponse(call));
+    calls.forEach((call, index) => middleware(call, responses[index], assert.ifError));
+    res.json(responses.map(({ statusCode }) => statusCode));
+  };
+  const ask = await serve(t, express5().use(middleware, batch));
+  assert.deepEqual(JSON.parse((await ask("GET /")).text), [200, 200, 429, 200]);
+});
+
+test("nothing is kept of an abandoned upload whose client has left", async (t) => {
+  const policy = { store: { state_file: join(folder(t), "state") }, tier: [tier("all", 5, { window: "1d" })] };
+  const limiter = limiterOf(t, policy);
+  let abandoned;
+  const abandon = async (req, res) => {
+    for await (const chunk of req) if (chunk.length > 0) break;
+    abandoned = res;
+  };
+  const { port } = await serve(t, express5().use(limit(limiter), abandon));
+  const socket = net.connect(port, "127.0.0.1");
+  socket.write("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nx");
+  await until("it is abandoned", () => abandoned);
+  socket.destroy();
+  await until("the client has left", () => abandoned.closed);
+  await limiter.close();
+  // A decision that was kept would still lock the state file.
+  assert.equal((await limiterOf(t, policy).peek("all", "127.0.0.1")).remaining, 4);
+});
+
+test("a stand-in for a response needs no events", async (t) => {
+  const limiter = limiterOf(t, [tier("all", 5)]);
+  const req = { url: "/", socket: new net.Socket() };
+  limit(limiter)(req, { socket: null, setHeader() {} }, assert.ifError);
+  await limiter.close();
+  assert.equal(req.rateLimit.remaining, 4);
+});
+
 test("a limiter that has served requests lets go of its state file as it closes", async (t) => {
   const policy = { store: { state_file: join(folder(t), "state") }, tier: [tier("all", 5, { window: "1d" })] };
   const limiter = limiterOf(t, policy);

@@ -114,10 +114,13 @@ function followUsage(account: Account, req: IncomingMessage, res: ServerResponse
 
 /** Calls `listener` once the response has been sent or the client has left. It may call it twice. Returns what undoes this. */
 function whenOver(req: IncomingMessage, res: ServerResponse, listener: () => void): () => void {
-  const socket = field(req, "socket");
+  // A request whose body was abandoned has let go of its socket.
+  const socket = field(req, "socket") ?? res.socket;
   if (socket?.destroyed || (field(res, "headersSent") && res.closed)) return (listener(), () => {});
   // A test's stand-in may have no events.
-  field(res, "on")?.call(res, "close", listener);
+  const on = field(res, "on");
+  if (on === undefined) return () => {};
+  on.call(res, "close", listener);
   if (field(res, "socket") !== null || typeof socket?.once !== "function") return () => void res.off("close", listener);
   // A response that is queued behind another never hears that its connection has closed.
   const forget = whenClosed(socket, listener);
