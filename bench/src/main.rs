@@ -79,7 +79,7 @@ enum Row {
     Waiting,
     /// Memory and CPU of a server without traffic
     Idle,
-    /// Lines of an access log replayed in a second
+    /// The time to replay a line of an access log
     Replay,
 }
 

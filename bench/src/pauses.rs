@@ -1,4 +1,7 @@
 //! The longest that one decision takes while the store's tables grow, and while they are cleaned.
+//!
+//! It includes whatever the operating system takes from the thread. While cleaning, most of it is
+//! glibc handing the emptied tables back; the binary uses mimalloc, which this doesn't measure.
 
 use std::time::{Duration, Instant};
 
