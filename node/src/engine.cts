@@ -47,15 +47,19 @@ const engines = new WeakMap<object, Engine>();
  * Runs `next` at once where it can, so that the memory store never costs a promise. What every request
  * passes through hands it `more` in place of making a closure.
  */
-export function then<T, U, More extends unknown[]>(
+export function then<T, U, More extends [unknown?, unknown?, unknown?]>(
   value: MaybePromise<T>,
   next: (value: T, ...more: More) => MaybePromise<U>,
   ...more: More
-): MaybePromise<U> {
-  return isPending(value) ? later(value, next, more) : next(value, ...more);
+): MaybePromise<U>;
+// A rest parameter would make an array for each call.
+export function then(value: unknown, next: Step, a?: unknown, b?: unknown, c?: unknown): unknown {
+  return isPending(value) ? later(value, next, [a, b, c]) : next(value, a, b, c);
 }
 
-function later<T, U, More extends unknown[]>(value: Promise<T>, next: (value: T, ...more: More) => MaybePromise<U>, more: More): Promise<U> {
+type Step = (...given: unknown[]) => unknown;
+
+function later(value: Promise<unknown>, next: Step, more: unknown[]): Promise<unknown> {
   return Promise.resolve(value).then((value) => next(value, ...more));
 }
 
@@ -138,11 +142,11 @@ export class Engine {
   }
 
   /** Calls the addon once the limiter has started, in the order of asking. */
-  askText<Given extends unknown[]>(call: (...given: Given) => Reply, whenLeft?: WhenLeft, ...given: Given): MaybePromise<string> {
+  askText(call: () => Reply, whenLeft?: WhenLeft): MaybePromise<string> {
     const starting = this.#started();
-    if (starting !== undefined) return starting.then(() => this.askText(call, whenLeft, ...given));
+    if (starting !== undefined) return starting.then(() => this.askText(call, whenLeft));
     this.#followFakeTime();
-    return this.#resultOf(orThrow(call, ...given), whenLeft);
+    return this.#resultOf(orThrow(call), whenLeft);
   }
 
   ask<T>(call: () => Reply): MaybePromise<T> {

@@ -20,9 +20,9 @@ export function ownError(error: unknown): PenstockError {
   return new PenstockError((error as Error).message);
 }
 
-export function orThrow<T, Given extends unknown[]>(callAddon: (...given: Given) => T, ...given: Given): T {
+export function orThrow<T>(callAddon: () => T): T {
   try {
-    return callAddon(...given);
+    return callAddon();
   } catch (error) {
     throw ownError(error);
   }

@@ -185,7 +185,7 @@ function askWithBody(engine: Engine, request: Described, body: unknown): MaybePr
 function ask(engine: Engine, request: Described, flags: number, body?: Buffer): MaybePromise<string> {
   const attrs = request.attrs === undefined || request.attrs === null ? undefined : keyParts("attrs", request.attrs).flat();
   flags |= (request.isEarly ? IS_EARLY : 0) | (request.hasBody ? HAS_BODY : 0) | (engine.timesResponses ? IS_TIMED : 0);
-  return engine.askText(send, request.whenLeft, engine, request, flags, attrs, body);
+  return engine.askText(() => send(engine, request, flags, attrs, body), request.whenLeft);
 }
 
 /** In the order in which crates/penstock-node/src/incoming.rs reads. */

@@ -12,7 +12,13 @@ export class Packet {
 
   number(number: number): this {
     this.#reserve(4);
-    for (let shift = 0; shift < 32; shift += 8) this.bytes[this.#at++] = number >>> shift;
+    const { bytes } = this;
+    const at = this.#at;
+    bytes[at] = number;
+    bytes[at + 1] = number >>> 8;
+    bytes[at + 2] = number >>> 16;
+    bytes[at + 3] = number >>> 24;
+    this.#at = at + 4;
     return this;
   }
 
