@@ -59,6 +59,16 @@ impl Launch {
         self
     }
 
+    /// Sets its wall clock, as `faketime -f` would. That wrapper is not run, since it fails where
+    /// a killed process has left a semaphore under its id.
+    #[track_caller]
+    pub fn wall_clock(self, time: &str) -> Self {
+        let prefix = tool_path("faketime").ancestors().nth(2).unwrap().to_owned();
+        self.env("LD_PRELOAD", prefix.join("$LIB/faketime/libfaketimeMT.so.1"))
+            .env("FAKETIME", time)
+            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+    }
+
     pub fn args(mut self, arguments: &[&str]) -> Self {
         self.command.args(arguments);
         self
@@ -96,6 +106,12 @@ impl Launch {
         let mut process = Process::spawn(&mut self.command);
         for address in listeners {
             process.wait_for_port(address);
+        }
+        if self.command.get_envs().any(|(name, _)| name == "FAKETIME") {
+            // libfaketime has them open, and would leave them behind when it is killed.
+            for name in ["faketime_shm", "sem.faketime_sem"] {
+                let _ = fs::remove_file(format!("/dev/shm/{name}_{}", process.id()));
+            }
         }
         let Self { folder, address, admin, gateway, .. } = self;
         Penstock { process, address, admin, gateway, folder }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use tempfile::TempDir;
-use testkit::{Output, Penstock, Redis, Signal, penstock, run, tool};
+use testkit::{Output, Penstock, Redis, Signal, penstock, run};
 
 use crate::{Node, TOKEN, with_key};
 
@@ -43,13 +43,10 @@ fn usage(node: &Node) -> String {
 #[ignore = "needs faketime"]
 fn a_months_invoices_equal_what_was_served_after_a_restart_in_the_next() {
     let block = |language| testkit::manual::block("recipes.md#sell-a-monthly-quota", language);
-    let library =
-        run(tool("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).success();
     let folder = TempDir::new().unwrap();
     let start = |at: &str| {
         let launch = Penstock::serve(&block("toml")).env("STATE_DIRECTORY", folder.path());
-        let launch = launch.env("ADMIN_TOKEN", TOKEN).env("LD_PRELOAD", library.trim());
-        Node::start(launch.env("FAKETIME", at).env("FAKETIME_DONT_FAKE_MONOTONIC", "1"))
+        Node::start(launch.env("ADMIN_TOKEN", TOKEN).wall_clock(at))
     };
     let list = folder.path().join("customers.csv");
     fs::write(&list, block("csv")).unwrap();

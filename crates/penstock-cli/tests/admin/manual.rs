@@ -3,7 +3,7 @@
 use std::fs;
 
 use testkit::manual::{Reader, block, section};
-use testkit::{Penstock, Redis, Request, Signal, run, tool, wait_until};
+use testkit::{Penstock, Redis, Request, Signal, wait_until};
 
 use crate::{Node, TOKEN, with_key};
 
@@ -60,11 +60,7 @@ fn the_export_that_is_shown_comes_back_from_a_node_as_it_went_in() {
         "admin.token = '{TOKEN}'
         tier = [{{ name = 'month', limit = 9, window = 'calendar-month', plans.pro = 99 }}]"
     );
-    let library =
-        run(tool("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).success();
-    let launch = Penstock::serve(&policy).env("LD_PRELOAD", library.trim());
-    let launch = launch.env("FAKETIME", "@2023-11-20 12:00:00");
-    let node = Node::start(launch.env("FAKETIME_DONT_FAKE_MONOTONIC", "1"));
+    let node = Node::start(Penstock::serve(&policy).wall_clock("@2023-11-20 12:00:00"));
     let shown = block("formats.md#the-export-file", "json");
     node.call(&format!("POST import {shown}"));
     let exported = node.try_call("GET export");

@@ -1,6 +1,6 @@
 //! Several processes, one limit.
 
-use testkit::{Penstock, Redis, Request, run, tool};
+use testkit::{Penstock, Redis, Request};
 
 use crate::{Node, PATIENT, STRICT, TIER, at_once, count, keyed};
 
@@ -37,13 +37,9 @@ fn of_200_requests_at_once_over_two_nodes_exactly_40_pass() {
 #[ignore = "needs redis and faketime"]
 fn a_nodes_wall_clock_plays_no_part() {
     let redis = Redis::single();
-    let library =
-        run(tool("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).success();
     let tier = TIER.replace("1h", "5m");
-    let nodes = ["+0", "+10", "-10", "+2h"].map(|offset| {
-        let launch = Node::launch(&redis.url(), PATIENT, &tier).env("LD_PRELOAD", library.trim());
-        Node::start(launch.env("FAKETIME", offset).env("FAKETIME_DONT_FAKE_MONOTONIC", "1"))
-    });
+    let nodes = ["+0", "+10", "-10", "+2h"]
+        .map(|offset| Node::start(Node::launch(&redis.url(), PATIENT, &tier).wall_clock(offset)));
     let responses = nodes.each_ref().map(|node| node.send(&keyed("a")));
     let hour = |index: usize| responses[index].header("date").unwrap()[17..19].to_owned();
     assert_ne!(hour(0), hour(3), "the clocks don't differ");
