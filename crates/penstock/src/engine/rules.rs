@@ -207,6 +207,10 @@ impl Rules {
     }
 }
 
+pub(super) fn no_such_tier(name: &str) -> String {
+    format!("the policy has no tier named {name:?}")
+}
+
 fn patterns(settings: &Settings) -> impl Iterator<Item = (&RoutePattern, Role)> {
     let of_tiers = settings.tiers.iter().enumerate().flat_map(|(tier, own)| {
         let routes =

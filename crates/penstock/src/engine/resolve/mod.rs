@@ -24,7 +24,7 @@ use self::resolver::Resolver;
 use super::charge::Resolution;
 use super::decision::{Reason, Record};
 use super::limiter::Limiter;
-use super::rules::Rules;
+use super::rules::{Rules, no_such_tier};
 use super::tier::LiveTier;
 use crate::request::{BadPart, PartValues};
 
@@ -77,10 +77,6 @@ impl Limiter {
             &caller.into(),
         )
     }
-}
-
-fn no_such_tier(name: &str) -> String {
-    format!("the policy has no tier named {name:?}")
 }
 
 pub(super) fn resolve_caller(

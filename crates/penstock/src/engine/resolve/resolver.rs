@@ -10,12 +10,13 @@ use http::header::CONTENT_LENGTH;
 use triomphe::UniqueArc;
 
 use super::claims::Claims;
+use super::judge;
 use super::request::Request;
 use super::select::{Notes, Selection};
-use super::{judge, no_such_tier};
 use crate::engine::charge::Resolution;
 use crate::engine::decision::{Reason, Record};
 use crate::engine::limiter::Limiter;
+use crate::engine::rules::no_such_tier;
 use crate::engine::spared::Spared;
 use crate::request::{BodyFields, ClientAddress, MessageValues, RequestToken};
 use crate::response::cors;

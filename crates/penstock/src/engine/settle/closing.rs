@@ -7,6 +7,7 @@ use super::settlement::Settlement;
 use crate::engine::decision::account::Stage;
 use crate::engine::decision::tier_decision::TierDecision;
 use crate::engine::decision::{Decision, Record};
+use crate::engine::rules::no_such_tier;
 use crate::metrics::Basis;
 use crate::policy::{Count, UsageSource};
 use crate::store::{Adjustment, Charge, Mode, PerTier, Settling};
@@ -106,7 +107,7 @@ impl Record {
             |name: &&str| policies().all(|it| it.settings().usage_named(name).is_none());
         match (settlement.tier_names().find(lacks_tier), settlement.usage_names().find(lacks_usage))
         {
-            (Some(name), _) => misuse(format!("the policy has no tier named {name:?}")),
+            (Some(name), _) => misuse(no_such_tier(name)),
             (_, Some(name)) => misuse(format!("the policy has no usage named {name:?}")),
             _ => Settling::default(),
         }
