@@ -96,9 +96,12 @@ for (const [version, express] of [[4, express4], [5, express5]]) {
       const other = (req, res, next) => next(void (req.rateLimit = { limit: 77 }));
       const show = (req, res) => res.json({ ...req.rateLimit }.limit ?? "none");
       const app = express().get("/none", show).get("/theirs", limit(limiter), other, show).get("/ours", other, limit(limiter), show);
-      const ask = await serve(t, app);
+      const defines = (req, res, next) => next(void Object.defineProperty(req, "rateLimit", { value: { limit: 77 }, writable: true }));
+      const ask = await serve(t, app.get("/plain", limit(limiter), show).get("/defined", defines, limit(limiter), show));
       const headers = (key) => ({ headers: { "x-key": key } });
-      for (const [path, text] of [["none", '"none"'], ["theirs", "77"], ["ours", "5"]]) assert.equal((await ask(`GET /${path}`, headers("a"))).text, text);
+      for (const [path, text] of Object.entries({ none: '"none"', plain: "5", defined: "5", theirs: "77", ours: "5" })) {
+        assert.equal((await ask(`GET /${path}`, headers("a"))).text, text, path);
+      }
       limiter.reload({ tier: [tier("all", 1, { key: "header:x-key" })] });
       assert.deepEqual(await statuses(3, (n) => ask("GET /ours", headers("aba"[n]))), [200, 200, 429]);
       assert.equal((await ask("GET /ours", { headers: { x_key: "c" } })).status, 400);

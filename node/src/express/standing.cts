@@ -9,9 +9,6 @@ import type { Exchange } from "../exchange.cjs";
 
 /** By a request's prototype, whether it inherits our getter. */
 const inherits = new WeakMap<object, boolean>();
-/** The latest to be given our getter. Its requests need no other look, until one has had a `rateLimit` of its own. */
-let lastBase: object = {};
-let hasSeenOwn = false;
 
 const ACCESSOR: PropertyDescriptor & ThisType<Request> = {
   configurable: true,
@@ -19,20 +16,16 @@ const ACCESSOR: PropertyDescriptor & ThisType<Request> = {
     return latest.get(this)?.rateLimit;
   },
   set(value: unknown) {
-    hasSeenOwn = true;
     Object.defineProperty(this, "rateLimit", { value, writable: true, enumerable: true, configurable: true });
   },
 };
 
 /** As a getter on `express.request`, since adding a property to a request costs as much as deciding it. */
 export function showStanding(req: Request, exchange: Exchange): void {
-  if (!hasSeenOwn && Object.prototype.isPrototypeOf.call(lastBase, req)) return;
   const kind = Object.getPrototypeOf(req) as object;
   const hasGetter = inherits.get(kind) ?? addGetter(kind);
   // A mock has no such prototype, and another limiter may have set its own.
-  if (hasGetter && !Object.hasOwn(req, "rateLimit")) return;
-  hasSeenOwn ||= hasGetter;
-  req.rateLimit = exchange.rateLimit ?? req.rateLimit;
+  if (!hasGetter || Object.hasOwn(req, "rateLimit")) req.rateLimit = exchange.rateLimit ?? req.rateLimit;
 }
 
 function addGetter(kind: object): boolean {
@@ -41,6 +34,5 @@ function addGetter(kind: object): boolean {
   if (base !== null && !("rateLimit" in kind)) Object.defineProperty(base, "rateLimit", ACCESSOR);
   const hasGetter = base !== null && Object.getOwnPropertyDescriptor(base, "rateLimit")?.get === ACCESSOR.get;
   inherits.set(kind, hasGetter);
-  if (base !== null && hasGetter) lastBase = base;
   return hasGetter;
 }
