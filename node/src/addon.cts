@@ -124,7 +124,7 @@ export interface Summary {
 interface Addon {
   Scheduler: new (onWake: () => void) => NativeScheduler;
   Engine: new (scheduler: NativeScheduler, source: string, variables: Variables, mustNameStore: boolean) => NativeEngine;
-  headerNames(list: number): string[];
+  headerName(number: number): string;
   schema(): string;
 }
 

@@ -6,7 +6,7 @@ import { addon } from "./addon.cjs";
 import { field } from "./fields.cjs";
 import { Lines } from "./lines.cjs";
 
-/** A line with the number of a list of names, and a line for each value. */
+/** For each header, a line with the number of its name and one with its value. */
 export type HeaderLines = string;
 
 interface Name {
@@ -16,20 +16,24 @@ interface Name {
   isList: boolean;
 }
 
-const lists: Name[][] = [];
+const names: Name[] = [];
 
-function namesOf(lines: Lines): Name[] {
-  const list = lines.number();
-  return (lists[list] ??= addon().headerNames(list).map((name) => ({
+function nextName(lines: Lines): Name {
+  const number = lines.number();
+  return (names[number] ??= describe(addon().headerName(number)));
+}
+
+function describe(name: string): Name {
+  return {
     spelling: name.replace(/\b[a-z]/g, (letter) => letter.toUpperCase()).replace("Ratelimit", "RateLimit"),
     isList: name === "vary" || name === "access-control-expose-headers",
-  })));
+  };
 }
 
 export function setHeaders(res: ServerResponse, text: HeaderLines): void {
   const setHeader = field(res, "setHeader");
-  const lines = new Lines(text);
-  for (const { spelling, isList } of namesOf(lines)) {
+  for (const lines = new Lines(text); lines.hasMore; ) {
+    const { spelling, isList } = nextName(lines);
     const value = lines.next();
     const earlier = isList ? res.getHeader(spelling)?.toString() : undefined;
     if (earlier === undefined) setHeader.call(res, spelling, value);
@@ -38,12 +42,15 @@ export function setHeaders(res: ServerResponse, text: HeaderLines): void {
 }
 
 export function removeHeaders(res: ServerResponse, text: HeaderLines): void {
-  for (const { spelling, isList } of namesOf(new Lines(text))) {
+  for (const lines = new Lines(text); lines.hasMore; lines.next()) {
+    const { spelling, isList } = nextName(lines);
     if (!isList) res.removeHeader(spelling);
   }
 }
 
 export function setFetchHeaders(headers: Headers, text: HeaderLines): void {
-  const lines = new Lines(text);
-  for (const { spelling, isList } of namesOf(lines)) headers[isList ? "append" : "set"](spelling, lines.next());
+  for (const lines = new Lines(text); lines.hasMore; ) {
+    const { spelling, isList } = nextName(lines);
+    headers[isList ? "append" : "set"](spelling, lines.next());
+  }
 }

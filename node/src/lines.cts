@@ -6,6 +6,10 @@ export class Lines {
 
   constructor(private readonly text: string) {}
 
+  get hasMore(): boolean {
+    return this.#at < this.text.length;
+  }
+
   next(): string {
     const start = this.#at;
     this.#at = this.text.indexOf("\n", start) + 1;

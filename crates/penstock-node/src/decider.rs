@@ -10,7 +10,6 @@ use penstock::{Admission, Limiter, Resolution};
 
 use crate::decided::decided;
 use crate::incoming::Incoming;
-use crate::process::enter_runtime;
 use crate::reply::{NOTHING, Reply, error};
 use crate::scheduler::{Scheduler, Timer};
 
@@ -29,7 +28,7 @@ impl Decider {
 
     /// Gives `null`, and charges nothing, where the body matters and it may ask for that.
     pub fn decide(&self, incoming: Incoming) -> Result<Reply> {
-        let (limiter, _runtime) = (self.limiter()?, enter_runtime());
+        let limiter = self.limiter()?;
         let resolution = limiter.try_resolve(&incoming.request(&incoming.also()));
         let progress = match resolution {
             None => Progress::Unresolved,

@@ -45,7 +45,8 @@ impl Engine {
         if must_name_store && !policy::names_store(&policy) {
             return Err(error(UNNAMED_STORE));
         }
-        let (clock, _runtime) = (PausableClock::default(), enter_runtime());
+        enter_runtime();
+        let clock = PausableClock::default();
         let limiter = Limiter::builder(policy).with_bodies().pausable_clock(&clock).build();
         let limiter = limiter.map_err(error)?;
         let is_shared = limiter.operator().status().is_shared;
@@ -77,7 +78,6 @@ impl Engine {
 
     #[napi(catch_unwind)]
     pub fn reload(&self, source: String, variables: Variables) -> Result<()> {
-        let _runtime = enter_runtime();
         self.limiter()?.reload(policy::load(&source, variables)?).map_err(error)
     }
 

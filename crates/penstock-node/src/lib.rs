@@ -11,6 +11,7 @@ mod decider;
 mod engine;
 mod events;
 mod incoming;
+mod lines;
 mod packet;
 mod policy;
 mod process;
@@ -19,8 +20,8 @@ mod scheduler;
 mod tickets;
 
 pub use account::Account;
-pub use decided::header_names;
 pub use engine::Engine;
 pub use events::Listening;
+pub use lines::header_name;
 pub use policy::schema;
 pub use scheduler::Scheduler;

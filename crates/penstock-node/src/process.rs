@@ -2,16 +2,17 @@
 
 use std::sync::LazyLock;
 
-use tokio::runtime::{Builder, EnterGuard, Runtime};
+use tokio::runtime::{Builder, Runtime};
 use tracing::Level;
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(1).thread_name("penstock-keys").enable_all().build()
 });
 
-/// The engine follows a JWKS or a key's file on whatever runtime it is called from.
-pub fn enter_runtime() -> Option<EnterGuard<'static>> {
-    RUNTIME.as_ref().ok().map(Runtime::enter)
+/// The engine follows a JWKS or a key's file on whatever runtime it is called from. This thread
+/// stays in ours, which no other addon can see, since entering would add to every request.
+pub fn enter_runtime() {
+    std::mem::forget(RUNTIME.as_ref().map(Runtime::enter));
 }
 
 /// Sends the engine's warnings, such as that of an outage, to standard error.

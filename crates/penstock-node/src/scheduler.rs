@@ -19,7 +19,6 @@ use napi_derive::napi;
 use parking_lot::Mutex;
 use penstock::Settling;
 
-use crate::process::enter_runtime;
 use crate::reply::{NOTHING, Reply, error, json};
 
 #[napi]
@@ -103,7 +102,6 @@ impl Scheduler {
         if let Some(timer) = task.timer.as_ref().filter(|_| has_timer_fired) {
             timer.has_fired.set(true);
         }
-        let _runtime = enter_runtime();
         if let Poll::Ready(result) =
             task.future.as_mut().poll(&mut Context::from_waker(&task.waker))
         {

@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use http::{HeaderMap, Response};
+use http::{HeaderMap, HeaderName, Response};
 
 use super::decision::tier_decision::TierDecision;
 use super::decision::{Decision, Reason};
 use super::settle::allowance::Allowance;
 use crate::response::{
-    LimitHeaders, NEVER_FITS, Shortage, Standing, cors, custom_refusal, problem, quota_problem,
-    whole_seconds,
+    EachHeader, HeaderSink, LimitHeaders, NEVER_FITS, Shortage, Standing, cors, custom_refusal,
+    problem, quota_problem, whole_seconds,
 };
 use crate::store::PerTier;
 
@@ -112,6 +112,16 @@ impl Allowance {
     /// Adds the limit headers in the policy's dialects, and on a refusal `Retry-After`. Settle
     /// first, so that they show what was given back.
     pub fn write_headers(&self, headers: &mut HeaderMap) {
+        self.write_to(headers);
+    }
+
+    /// Shows each header that [`Self::write_headers`] would put in an empty map, for a server whose
+    /// responses have no [`HeaderMap`]. No name comes twice.
+    pub fn for_each_header(&self, take: impl FnMut(&HeaderName, &[u8])) {
+        self.write_to(&mut EachHeader(take));
+    }
+
+    fn write_to(&self, headers: &mut impl HeaderSink) {
         let record = &*self.0;
         record.outers().for_each(|outer| outer.is_reported.store(true, Relaxed));
         if record.is_reported.load(Relaxed) {
@@ -131,10 +141,10 @@ impl Allowance {
         let (retry_at, can_never_fit) = (self.retry_at(), self.can_never_fit());
         LimitHeaders { standings: &standings, now: record.now, retry_at, can_never_fit }
             .write(settings, headers);
-        if !self.is_allowed() {
-            self.allow_origin(headers);
-        }
-        if record.origin.is_some() {
+        if let Some(origin) = &record.origin {
+            if !self.is_allowed() {
+                cors::allow(origin, headers);
+            }
             cors::expose(settings, headers);
         }
     }

@@ -6,6 +6,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderValue, Method};
 
+use super::sink::HeaderSink;
 use super::value::Text;
 use crate::policy::ResponseSettings;
 use crate::request::Message;
@@ -39,14 +40,14 @@ pub(crate) fn is_preflight(request: &Message<'_>) -> bool {
 }
 
 /// For a reply of our own. The application grants access to its replies itself.
-pub(crate) fn allow(origin: &HeaderValue, headers: &mut HeaderMap) {
-    headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+pub(crate) fn allow(origin: &HeaderValue, headers: &mut impl HeaderSink) {
+    headers.set(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     if origin != "*" {
-        headers.insert(ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
+        headers.set(ACCESS_CONTROL_ALLOW_CREDENTIALS, &HeaderValue::from_static("true"));
     }
 }
 
-pub(crate) fn expose(settings: &ResponseSettings, headers: &mut HeaderMap) {
+pub(crate) fn expose(settings: &ResponseSettings, headers: &mut impl HeaderSink) {
     let mut fields = Text::default();
     for dialect in &settings.headers {
         fields.item().push(dialect.field_list());
@@ -54,8 +55,8 @@ pub(crate) fn expose(settings: &ResponseSettings, headers: &mut HeaderMap) {
     if settings.has_llm_dialect() {
         fields.item().push("retry-after-ms, x-should-retry");
     }
-    headers.append(ACCESS_CONTROL_EXPOSE_HEADERS, fields.item().push("Retry-After").finish());
-    if !headers.get_all(VARY).iter().any(|line| line.as_bytes().eq_ignore_ascii_case(b"origin")) {
-        headers.append(VARY, HeaderValue::from_static("Origin"));
+    headers.add(ACCESS_CONTROL_EXPOSE_HEADERS, fields.item().push("Retry-After"));
+    if !headers.has(VARY, "origin") {
+        headers.add(VARY, &HeaderValue::from_static("Origin"));
     }
 }

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 
 use http::header::RETRY_AFTER;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 
 use super::llm::{self, Figures};
-use super::value::{Text, number, recurring_number};
+use super::sink::HeaderSink;
+use super::value::{Recurring, Text, Value};
 use super::whole_seconds;
 use crate::policy::{Algorithm, Dialect, ResetForm, ResponseSettings, TierSettings};
 use crate::time::Millis;
@@ -84,7 +85,7 @@ impl TierFields {
         let quoted_name = format!("\"{}\"", tier.name);
         let (is_hidden, measure) = (tier.hidden, Measure::of(tier));
         let mut fields = Self { quoted_name, is_hidden, window, measure, usual_policy: None };
-        let usual = |limit| (limit, fields.policy_item(&mut Text::default(), limit).finish());
+        let usual = |limit| (limit, fields.policy_item(&mut Text::default(), limit).header_value());
         fields.usual_policy = tier.limit.units().map(usual);
         fields
     }
@@ -132,9 +133,9 @@ pub(crate) struct LimitHeaders<'a> {
 }
 
 impl LimitHeaders<'_> {
-    pub(crate) fn write(&self, settings: &ResponseSettings, headers: &mut HeaderMap) {
+    pub(crate) fn write<Sink: HeaderSink>(&self, settings: &ResponseSettings, headers: &mut Sink) {
         if let Some(retry_at) = self.retry_at {
-            headers.insert(RETRY_AFTER, number(self.seconds_until(retry_at)));
+            headers.set(RETRY_AFTER, self.seconds_until(retry_at));
             if settings.has_llm_dialect() {
                 let wait = retry_at.saturating_sub(self.now);
                 llm::write_retry((!self.can_never_fit).then_some(wait), headers);
@@ -146,16 +147,16 @@ impl LimitHeaders<'_> {
             && !tightest.refused
             && self.standings.iter().any(|tier| tier.refused);
         let resets_at = self.retry_at.unwrap_or(tightest.resets_at);
-        let (limit, remaining) = (tightest.limit.into(), tightest.remaining.into());
-        let trio = |names: [HeaderName; 3], usual_form: ResetForm, headers: &mut HeaderMap| {
+        let (limit, remaining) = (u64::from(tightest.limit), u64::from(tightest.remaining));
+        let trio = |names: [HeaderName; 3], usual_form: ResetForm, headers: &mut Sink| {
             let reset = match settings.reset.unwrap_or(usual_form) {
                 ResetForm::Unix => whole_seconds(resets_at),
                 ResetForm::Seconds => self.seconds_until(resets_at),
             };
             let [limit_name, remaining_name, reset_name] = names;
-            headers.insert(limit_name, recurring_number(limit));
-            headers.insert(remaining_name, number(remaining));
-            headers.insert(reset_name, recurring_number(reset));
+            headers.set(limit_name, Recurring(limit));
+            headers.set(remaining_name, remaining);
+            headers.set(reset_name, Recurring(reset));
         };
         for dialect in &settings.headers {
             match dialect {
@@ -170,8 +171,7 @@ impl LimitHeaders<'_> {
                 Dialect::Draft7 => {
                     let mut text = Text::default();
                     text.field("limit=", limit).field(", remaining=", remaining);
-                    text.field(", reset=", self.seconds_until(resets_at));
-                    headers.insert(RATELIMIT, text.finish());
+                    headers.set(RATELIMIT, text.field(", reset=", self.seconds_until(resets_at)));
                     write_one_tier_policy(tightest, headers);
                 }
             }
@@ -183,7 +183,7 @@ impl LimitHeaders<'_> {
     }
 
     /// The tightest tier that counts requests, and the tightest that counts tokens.
-    fn write_llm(&self, dialect: Dialect, headers: &mut HeaderMap) {
+    fn write_llm(&self, dialect: Dialect, headers: &mut impl HeaderSink) {
         let each = || {
             self.shown().filter_map(|tier| {
                 let (is_tokens, scale) = match tier.fields.measure {
@@ -208,7 +208,7 @@ impl LimitHeaders<'_> {
         }
     }
 
-    fn write_draft_8(&self, headers: &mut HeaderMap) {
+    fn write_draft_8(&self, headers: &mut impl HeaderSink) {
         let mut items = Text::default();
         for tier in self.shown() {
             items.item().push(&tier.fields.quoted_name).field(";r=", tier.remaining.into());
@@ -216,24 +216,23 @@ impl LimitHeaders<'_> {
                 items.field(";t=", self.seconds_until(tier.resets_at));
             }
         }
-        headers.append(RATELIMIT, items.finish());
-        let policy = match self.standings {
+        headers.add(RATELIMIT, &mut items);
+        match self.standings {
             [
                 Standing {
                     fields: TierFields { usual_policy: Some((usual, value)), .. },
                     limit,
                     ..
                 },
-            ] if usual == limit => value.clone(),
+            ] if usual == limit => headers.add(POLICY, value),
             _ => {
                 let mut items = Text::default();
                 for tier in self.shown() {
                     tier.fields.policy_item(&mut items, tier.limit);
                 }
-                items.finish()
+                headers.add(POLICY, &mut items);
             }
-        };
-        headers.append(POLICY, policy);
+        }
     }
 
     fn seconds_until(&self, instant: Millis) -> u64 {
@@ -242,13 +241,11 @@ impl LimitHeaders<'_> {
 }
 
 /// These drafts require a window, so they can't describe a concurrency tier.
-fn write_one_tier_policy(tier: &Standing<'_>, headers: &mut HeaderMap) {
+fn write_one_tier_policy(tier: &Standing<'_>, headers: &mut impl HeaderSink) {
     let Some(window) = tier.fields.window else {
         // The application's own would seem to explain our figures.
-        headers.remove(POLICY);
+        headers.unset(POLICY);
         return;
     };
-    let mut text = Text::default();
-    text.field("", tier.limit.into()).field(";w=", window);
-    headers.insert(POLICY, text.finish());
+    headers.set(POLICY, Text::default().field("", tier.limit.into()).field(";w=", window));
 }

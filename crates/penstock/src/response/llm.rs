@@ -1,11 +1,12 @@
 //! The limit headers and errors of OpenAI's and Anthropic's APIs, which their SDKs act on.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
 use serde_json::json;
 
 use super::refusal::reply;
-use super::value::{Text, number, recurring_number};
+use super::sink::HeaderSink;
+use super::value::{Recurring, Text, Value};
 use super::whole_seconds;
 use crate::policy::{Dialect, ResponseSettings};
 use crate::time::Millis;
@@ -48,16 +49,16 @@ pub(super) struct Figures {
 }
 
 impl Figures {
-    pub(super) fn write(&self, dialect: Dialect, now: Millis, headers: &mut HeaderMap) {
+    pub(super) fn write(&self, dialect: Dialect, now: Millis, headers: &mut impl HeaderSink) {
         let ([limit, remaining, reset], when) = match (dialect, self.is_tokens) {
             (Dialect::OpenAi, false) => (OPENAI_REQUESTS, span(self.resets_at, now)),
             (Dialect::OpenAi, true) => (OPENAI_TOKENS, span(self.resets_at, now)),
             (_, false) => (ANTHROPIC_REQUESTS, instant(self.resets_at)),
             (_, true) => (ANTHROPIC_TOKENS, instant(self.resets_at)),
         };
-        headers.insert(limit, recurring_number(self.limit));
-        headers.insert(remaining, number(self.remaining));
-        headers.insert(reset, when);
+        headers.set(limit, Recurring(self.limit));
+        headers.set(remaining, self.remaining);
+        headers.set(reset, &when);
     }
 }
 
@@ -65,7 +66,7 @@ impl Figures {
 fn span(until: Millis, now: Millis) -> HeaderValue {
     let (length, mut text) = (until.saturating_sub(now), Text::default());
     if (1..1000).contains(&length) {
-        return text.field("", length).push("ms").finish();
+        return text.field("", length).push("ms").header_value();
     }
     let (hours, minutes) = (length / 3_600_000, length / 60_000 % 60);
     if hours > 0 {
@@ -76,23 +77,23 @@ fn span(until: Millis, now: Millis) -> HeaderValue {
     }
     let fraction = format!(".{:03}", length % 1000);
     text.field("", length / 1000 % 60).push(fraction.trim_end_matches('0').trim_end_matches('.'));
-    text.push("s").finish()
+    text.push("s").header_value()
 }
 
 /// RFC 3339, in whole seconds.
 fn instant(unix: Millis) -> HeaderValue {
     let time = jiff::Timestamp::from_second(whole_seconds(unix).cast_signed());
-    Text::default().push(&time.unwrap_or(jiff::Timestamp::MAX).to_string()).finish()
+    Text::default().push(&time.unwrap_or(jiff::Timestamp::MAX).to_string()).header_value()
 }
 
 /// `wait` is `None` where the request can never fit.
-pub(super) fn write_retry(wait: Option<Millis>, headers: &mut HeaderMap) {
+pub(super) fn write_retry(wait: Option<Millis>, headers: &mut impl HeaderSink) {
     if let Some(wait) = wait {
-        headers.insert(HeaderName::from_static("retry-after-ms"), number(wait));
+        headers.set(HeaderName::from_static("retry-after-ms"), wait);
     }
     if wait.is_none_or(|wait| wait > LONGEST_RETRY) {
         let name = HeaderName::from_static("x-should-retry");
-        headers.insert(name, HeaderValue::from_static("false"));
+        headers.set(name, &HeaderValue::from_static("false"));
     }
 }
 

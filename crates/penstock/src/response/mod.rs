@@ -4,12 +4,14 @@ pub(crate) mod cors;
 mod headers;
 mod llm;
 mod refusal;
+mod sink;
 mod value;
 
 pub(crate) use headers::{LimitHeaders, Standing, TierFields};
 pub(crate) use llm::Shortage;
 pub use refusal::problem;
 pub(crate) use refusal::{NEVER_FITS, custom_refusal, quota_problem};
+pub(crate) use sink::{EachHeader, HeaderSink};
 
 use crate::time::Millis;
 

@@ -7,6 +7,7 @@ mod bodies;
 mod callers;
 mod charging;
 mod events;
+mod headers;
 mod history;
 mod look_ups;
 mod max_wait;

@@ -96,6 +96,7 @@ async fn the_engine() {
         &Allowance {
             awaits_status() -> bool; holds_slot() -> bool; receipt() -> Option<Receipt>;
             reply() -> Response<Bytes>; write_headers(&mut HeaderMap) -> ();
+            for_each_header(fn(&http::HeaderName, &[u8])) -> ();
         }
         Allowance { settle(Settlement) -> Settling; release() -> Settling; }
         Settlement {
