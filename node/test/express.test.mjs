@@ -96,10 +96,11 @@ for (const [version, express] of [[4, express4], [5, express5]]) {
       const other = (req, res, next) => next(void (req.rateLimit = { limit: 77 }));
       const show = (req, res) => res.json({ ...req.rateLimit }.limit ?? "none");
       const app = express().get("/none", show).get("/theirs", limit(limiter), other, show).get("/ours", other, limit(limiter), show);
-      const defines = (req, res, next) => next(void Object.defineProperty(req, "rateLimit", { value: { limit: 77 }, writable: true }));
-      const ask = await serve(t, app.get("/plain", limit(limiter), show).get("/defined", defines, limit(limiter), show));
+      const defines = (writable) => (req, res, next) => next(void Object.defineProperty(req, "rateLimit", { value: { limit: 77 }, writable }));
+      app.get("/defined", defines(true), limit(limiter), show).get("/fixed", defines(false), limit(limiter), show);
+      const ask = await serve(t, app.get("/plain", limit(limiter), show));
       const headers = (key) => ({ headers: { "x-key": key } });
-      for (const [path, text] of Object.entries({ none: '"none"', plain: "5", defined: "5", theirs: "77", ours: "5" })) {
+      for (const [path, text] of Object.entries({ none: '"none"', plain: "5", defined: "5", fixed: "77", theirs: "77", ours: "5" })) {
         assert.equal((await ask(`GET /${path}`, headers("a"))).text, text, path);
       }
       limiter.reload({ tier: [tier("all", 1, { key: "header:x-key" })] });

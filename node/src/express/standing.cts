@@ -24,8 +24,8 @@ const ACCESSOR: PropertyDescriptor & ThisType<Request> = {
 export function showStanding(req: Request, exchange: Exchange): void {
   const kind = Object.getPrototypeOf(req) as object;
   const hasGetter = inherits.get(kind) ?? addGetter(kind);
-  // A mock has no such prototype, and another limiter may have set its own.
-  if (!hasGetter || Object.hasOwn(req, "rateLimit")) req.rateLimit = exchange.rateLimit ?? req.rateLimit;
+  // A mock has no such prototype, and another limiter may have set its own, which stands if it is read-only.
+  if (!hasGetter || Object.hasOwn(req, "rateLimit")) Reflect.set(req, "rateLimit", exchange.rateLimit ?? req.rateLimit);
 }
 
 function addGetter(kind: object): boolean {
