@@ -30,15 +30,32 @@ function describe(name: string): Name {
   };
 }
 
-export function setHeaders(res: ServerResponse, text: HeaderLines): void {
+/** Returns whether a list is among them. */
+export function setHeaders(res: ServerResponse, text: HeaderLines): boolean {
   const setHeader = field(res, "setHeader");
+  let hasList = false;
   for (const lines = new Lines(text); lines.hasMore; ) {
     const { spelling, isList } = nextName(lines);
     const value = lines.next();
-    const earlier = isList ? res.getHeader(spelling)?.toString() : undefined;
-    if (earlier === undefined) setHeader.call(res, spelling, value);
-    else if (!`, ${earlier},`.includes(`, ${value},`)) setHeader.call(res, spelling, `${earlier}, ${value}`);
+    if (isList) hasList = true;
+    else setHeader.call(res, spelling, value);
   }
+  if (hasList) addToLists(res, text);
+  return hasList;
+}
+
+export function addToLists(res: ServerResponse, text: HeaderLines): void {
+  for (const lines = new Lines(text); lines.hasMore; ) {
+    const { spelling, isList } = nextName(lines);
+    const value = lines.next();
+    if (isList) res.setHeader(spelling, merged(res.getHeader(spelling)?.toString(), value));
+  }
+}
+
+function merged(earlier: string | null | undefined, ours: string): string {
+  if (!earlier) return ours;
+  const listed = earlier.toLowerCase().split(",").map((item) => item.trim());
+  return [earlier, ...ours.split(", ").filter((item) => !listed.includes(item.toLowerCase()))].join(", ");
 }
 
 export function removeHeaders(res: ServerResponse, text: HeaderLines): void {
@@ -51,6 +68,7 @@ export function removeHeaders(res: ServerResponse, text: HeaderLines): void {
 export function setFetchHeaders(headers: Headers, text: HeaderLines): void {
   for (const lines = new Lines(text); lines.hasMore; ) {
     const { spelling, isList } = nextName(lines);
-    headers[isList ? "append" : "set"](spelling, lines.next());
+    const value = lines.next();
+    headers.set(spelling, isList ? merged(headers.get(spelling), value) : value);
   }
 }

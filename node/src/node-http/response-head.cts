@@ -1,7 +1,17 @@
 // What Node's `writeHead` is given.
 
+import type { ServerResponse } from "node:http";
+
 export function hasNoBody(method: string | undefined, status: number): boolean {
   return method === "HEAD" || [204, 205, 304].includes(status);
+}
+
+/** Sets the headers among the arguments after the status, as `writeHead` would. Returns the other arguments. */
+export function adoptHeaders(res: ServerResponse, rest: unknown[]): unknown[] {
+  const given = rest.flatMap(pairsOf);
+  for (const [name] of given) res.removeHeader(name);
+  for (const [name, value] of given) res.setHeader(name, (res.hasHeader(name) ? [res.getHeader(name), value].flat() : value) as string);
+  return rest.filter((reason) => typeof reason === "string");
 }
 
 /** Headers come as an object, as a list of pairs, or as each name followed by its value. */

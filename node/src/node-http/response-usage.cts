@@ -5,7 +5,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Account } from "../account.cjs";
 import { latest } from "../decisions.cjs";
 import { setHeaders } from "../header-lines.cjs";
-import { hasNoBody, pairsOf } from "./response-head.cjs";
+import { adoptHeaders, hasNoBody, pairsOf } from "./response-head.cjs";
 
 /** Call it once for a request. The latest decision covers the earlier ones. Returns what to call if the client leaves. */
 export function readUsage(req: IncomingMessage, res: ServerResponse): () => void {
@@ -19,16 +19,14 @@ export function readUsage(req: IncomingMessage, res: ServerResponse): () => void
     if (this.headersSent || exchange?.account === undefined || exchange.refusal !== undefined) {
       return Reflect.apply(writeHead, this, [status, ...rest]);
     }
-    const given = pairsOf(rest.at(-1));
-    for (const [name] of given) this.removeHeader(name);
-    for (const [name, value] of given) this.setHeader(name, (this.hasHeader(name) ? [this.getHeader(name), value].flat() : value) as string);
+    const reason = adoptHeaders(this, rest);
     [account, hasBody] = [exchange.account, !hasNoBody(req.method, status)];
     for (const [name, value] of account.readHead(Number(status), Object.entries(this.getHeaders()))) {
       if (value === null) this.removeHeader(name);
       else this.setHeader(name, value);
     }
     setHeaders(this, exchange.currentHeaders());
-    return Reflect.apply(writeHead, this, [status, ...rest.filter((reason) => typeof reason === "string")]);
+    return Reflect.apply(writeHead, this, [status, ...reason]);
   } as typeof writeHead;
 
   res.write = function (this: ServerResponse, ...given: Parameters<typeof write>) {
