@@ -9,8 +9,8 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(1).thread_name("penstock-keys").enable_all().build()
 });
 
-/// The engine follows a JWKS or a key's file on whatever runtime it is called from. This thread
-/// stays in ours, which no other addon can see, since entering would add to every request.
+/// The engine follows a JWKS or a key's file on whatever runtime it is called from. The thread
+/// never leaves ours, so that no request pays for entering it. Other addons have their own tokio.
 pub fn enter_runtime() {
     std::mem::forget(RUNTIME.as_ref().map(Runtime::enter));
 }
