@@ -72,27 +72,34 @@ function exchange(client) {
 }
 
 /** @type {(exchanges: Exchange[]) => Promise<void>} */
-function serve(exchanges) {
+function decide(exchanges) {
   return new Promise((resolve, reject) => {
-    let open = exchanges.length;
+    let undecided = exchanges.length;
     /** @type {(req: express.Request, res: express.Response, place: number) => unknown} */
     const step = (req, res, place) => {
       if (place < stack.length) return stack[place](req, res, (error) => (error ? reject(error) : step(req, res, place + 1)));
-      // What a sent response has, so that the work at its end is measured too.
-      /** @type {any} */ (res)._header = "sent";
-      res.finished = true;
-      res.emit("close");
-      return --open === 0 && resolve();
+      return --undecided === 0 && resolve();
     };
     for (const [req, res] of exchanges) step(req, res, 0);
   });
+}
+
+/** @type {(exchanges: Exchange[]) => void} */
+function end(exchanges) {
+  for (const [, res] of exchanges) {
+    // What a sent response has, so that the work at its end is measured too.
+    /** @type {any} */ (res)._header = "sent";
+    res.finished = true;
+    res.emit("close");
+  }
 }
 
 /** @type {(first: number, clients: number) => Promise<number>} */
 async function batch(first, clients) {
   const exchanges = Array.from({ length: IN_FLIGHT }, (_, index) => exchange((first + index) % clients));
   const before = process.cpuUsage();
-  await serve(exchanges);
+  await decide(exchanges);
+  end(exchanges);
   const { user, system } = process.cpuUsage(before);
   for (const [, res] of exchanges) assert.equal(Number(res.getHeader("x-ratelimit-remaining")) < AMPLE, contender !== "nothing");
   await turn();
@@ -124,7 +131,12 @@ async function residentAfter(clients, requests) {
 /** @returns {Promise<number>} */
 async function memory() {
   const before = await residentAfter(1, 100_000);
-  return ((await residentAfter(1e6, 1e6)) - before) / 1e6;
+  const after = await residentAfter(1e6, 1e6);
+  // A store that had forgotten clients would look small.
+  const sample = Array.from({ length: 1000 }, (_, index) => exchange(index * 1000 + 1));
+  await decide(sample);
+  for (const [, res] of sample) assert.equal(Number(res.getHeader("x-ratelimit-remaining")), AMPLE - 2);
+  return (after - before) / 1e6;
 }
 
 console.log(await (work === "cpu" ? cpu() : memory()));
