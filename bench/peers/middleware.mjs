@@ -1,9 +1,10 @@
-// One turn of an Express middleware alone, on requests and responses that Express has prepared, with no socket.
-// Arguments: `cpu` or `memory`; one of `CONTENDERS`; milliseconds to measure for; and a Redis URL, for
-// two stacked limits there. It prints microseconds of CPU for each request, or bytes for each address.
+// An Express middleware alone, on requests and responses that Express has prepared, with no socket.
+// Arguments: one of `CONTENDERS`; and a Redis URL, for two stacked limits there. It answers each line of its input:
+// `memory` with bytes for each address, and milliseconds to run for with microseconds of CPU for each request.
 
 import assert from "node:assert/strict";
 import { IncomingMessage, ServerResponse } from "node:http";
+import { createInterface } from "node:readline";
 import { setImmediate as turn } from "node:timers/promises";
 
 import express from "express";
@@ -15,7 +16,7 @@ import { createClient } from "redis";
 
 /** @typedef {[express.Request, express.Response]} Exchange */
 
-const [work, contender, span, url] = process.argv.slice(2);
+const [contender, url] = process.argv.slice(2);
 const AMPLE = 1_000_000_000;
 const WINDOWS = url ? [600_000, 3_600_000] : [600_000];
 const IN_FLIGHT = 32;
@@ -112,13 +113,15 @@ async function redisMicros() {
   return [...info.matchAll(/^used_cpu_(?:sys|user):([\d.]+)/gm)].reduce((sum, found) => sum + Number(found[1]) * 1e6, 0);
 }
 
-/** @returns {Promise<number>} */
-async function cpu() {
-  let [requests, micros] = [0, 0];
-  for (; requests < 20_000; requests += IN_FLIGHT) await batch(requests, 10_000);
-  const [warm, redisBefore, deadline] = [requests, await redisMicros(), performance.now() + Number(span)];
-  for (; performance.now() < deadline; requests += IN_FLIGHT) micros += await batch(requests, 10_000);
-  return (micros + (await redisMicros()) - redisBefore) / (requests - warm);
+let sent = 0;
+
+/** @type {(span: number) => Promise<number>} */
+async function cpu(span) {
+  for (; sent < 20_000; sent += IN_FLIGHT) await batch(sent, 10_000);
+  const [sentBefore, redisBefore, deadline] = [sent, await redisMicros(), performance.now() + span];
+  let micros = 0;
+  for (; performance.now() < deadline; sent += IN_FLIGHT) micros += await batch(sent, 10_000);
+  return (micros + (await redisMicros()) - redisBefore) / (sent - sentBefore);
 }
 
 /** @type {(clients: number, requests: number) => Promise<number>} */
@@ -139,5 +142,5 @@ async function memory() {
   return (after - before) / 1e6;
 }
 
-console.log(await (work === "cpu" ? cpu() : memory()));
+for await (const line of createInterface(process.stdin)) console.log(await (line === "memory" ? memory() : cpu(Number(line))));
 redis?.destroy();

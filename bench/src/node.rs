@@ -1,63 +1,107 @@
 //! The Node package's Express middleware, beside express-rate-limit.
 
-use std::process::Command;
+use std::fmt::Display;
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use testkit::Redis;
 
 use crate::report::{Figure, Target};
-use crate::rounds::{Contender, Effort, Series, alternate};
+use crate::rounds::{Contender, Effort, Series, alternate_warm};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/middleware.mjs");
 const PEER: &str = "express-rate-limit";
+/// Short, so that the contenders of a round meet the machine at the same speed.
+const TURN_MILLIS: u128 = 50;
 
 pub fn in_memory(effort: Effort) -> Vec<Figure> {
-    let contenders = ["penstock", "defaults", "timed", "peer", "nothing"].map(|who| {
-        let contender: Contender<'_, 1> = (who, Box::new(move || [turn("cpu", who, effort, None)]));
-        contender
-    });
-    let [times] = alternate(effort.rounds, contenders.into());
-    let [ours, defaults, timed, peer, harness] = [0, 1, 2, 3, 4].map(|at| &times[at].values);
-    let figure = |work: &str, ours: &[f64], peer: &[f64], target| {
-        let both = [("Penstock", ours), (PEER, peer)];
-        let both = both.map(|(name, values)| Series { name, values: values.to_vec() });
-        Figure::new(work, " µs", both.into(), target)
-    };
-    let net = |times: &[f64]| times.iter().zip(harness).map(|(a, b)| a - b).collect::<Vec<_>>();
+    let contenders = ["penstock", "defaults", "timed", "peer", "nothing"];
+    let [ours, defaults, timed, peer, harness] = cpu(contenders, effort, || None);
+    let figure =
+        |work, ours, peer, target| Figure::new(work, " µs", beside(PEER, ours, peer), target);
+    let net = |times: &[f64]| times.iter().zip(&harness).map(|(a, b)| a - b).collect();
     let target = Target::RatioAtMost(0.6);
     vec![
-        figure("CPU of the Express middleware, with the harness", ours, peer, target),
-        figure("The same, less the harness", &net(ours), &net(peer), target),
-        figure("Less the harness, on default headers", &net(defaults), &net(peer), Target::None),
-        figure("Less the harness, timing responses", &net(timed), &net(peer), Target::None),
+        figure(
+            "CPU of the Express middleware, with the harness",
+            ours.clone(),
+            peer.clone(),
+            target,
+        ),
+        figure("The same, less the harness", net(&ours), net(&peer), target),
+        figure("Less the harness, on default headers", net(&defaults), net(&peer), Target::None),
+        figure("Less the harness, timing responses", net(&timed), net(&peer), Target::None),
     ]
 }
 
 pub fn on_redis(effort: Effort) -> Vec<Figure> {
-    let turn = |who: &str| turn("cpu", who, effort, Some(&Redis::single()));
-    let times = compare(effort.rounds, "Two rate-limit-redis limiters", turn);
+    let [ours, peer] = cpu(["penstock", "peer"], effort, || Some(Redis::single()));
+    let times = beside("Two rate-limit-redis limiters", ours, peer);
     let work = "CPU of two tiers in Express, with Redis's own";
     vec![Figure::new(work, " µs", times, Target::RatioAtMost(1.0))]
 }
 
 pub fn memory(effort: Effort) -> Vec<Figure> {
-    let bytes = compare(effort.few_rounds(), PEER, |who| turn("memory", who, effort, None));
+    let [ours, peer] = ["penstock", "peer"].map(|who| {
+        (0..effort.few_rounds()).map(|_| Middleware::start(who, None).ask("memory")).collect()
+    });
     let work = "Memory for each of 1 million addresses in Express";
-    vec![Figure::new(work, " B", bytes, Target::RatioAtMost(0.33))]
+    vec![Figure::new(work, " B", beside(PEER, ours, peer), Target::RatioAtMost(0.33))]
 }
 
-fn compare(rounds: usize, peer: &'static str, turn: impl Fn(&str) -> f64) -> Vec<Series> {
-    let contenders: Vec<Contender<'_, 1>> =
-        vec![("Penstock", Box::new(|| [turn("penstock")])), (peer, Box::new(|| [turn("peer")]))];
-    let [series] = alternate(rounds, contenders);
-    series
+fn beside(name: &'static str, ours: Vec<f64>, peer: Vec<f64>) -> Vec<Series> {
+    vec![Series { name: "Penstock", values: ours }, Series { name, values: peer }]
 }
 
-fn turn(work: &str, contender: &str, effort: Effort, redis: Option<&Redis>) -> f64 {
-    let output = Command::new("node")
-        .args(["--expose-gc", SCRIPT, work, contender, &effort.span.as_millis().to_string()])
-        .args(redis.map(Redis::url))
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).trim().parse().unwrap()
+/// Each round has fresh processes, since V8 compiles no two alike.
+fn cpu<const N: usize>(
+    names: [&'static str; N],
+    effort: Effort,
+    redis: impl Fn() -> Option<Redis>,
+) -> [Vec<f64>; N] {
+    let turns = (effort.span.as_millis() / TURN_MILLIS) as usize;
+    let mut rounds = names.map(|_| Vec::new());
+    for _ in 0..effort.rounds {
+        let contenders = names.map(|who| -> Contender<'_, 1> {
+            let mut middleware = Middleware::start(who, redis());
+            (who, Box::new(move || [middleware.ask(TURN_MILLIS)]))
+        });
+        let [times] = alternate_warm(turns, contenders.into());
+        for (means, Series { values, .. }) in rounds.iter_mut().zip(times) {
+            means.push(values.iter().sum::<f64>() / turns as f64);
+        }
+    }
+    rounds
+}
+
+struct Middleware {
+    process: Child,
+    answers: Lines<BufReader<ChildStdout>>,
+    _redis: Option<Redis>,
+}
+
+impl Middleware {
+    fn start(contender: &str, redis: Option<Redis>) -> Self {
+        let mut process = Command::new("node")
+            .args(["--expose-gc", SCRIPT, contender])
+            .args(redis.as_ref().map(Redis::url))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let answers = BufReader::new(process.stdout.take().unwrap()).lines();
+        Self { process, answers, _redis: redis }
+    }
+
+    fn ask(&mut self, line: impl Display) -> f64 {
+        writeln!(self.process.stdin.as_ref().unwrap(), "{line}").unwrap();
+        self.answers.next().expect("the middleware's process failed").unwrap().parse().unwrap()
+    }
+}
+
+impl Drop for Middleware {
+    fn drop(&mut self) {
+        // Waiting closes its input, which ends it.
+        let _ = self.process.wait();
+    }
 }
