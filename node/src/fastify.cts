@@ -76,7 +76,7 @@ async function penstock(fastify: FastifyInstance, options: PluginOptions): Promi
   /** Gives whether the request may go on. */
   const decide = (stage: Stage, request: FastifyRequest, reply: FastifyReply): MaybePromise<boolean> =>
     then(admitAt(stage, request, reply), ({ rateLimit, refusal }) => {
-      if (rateLimit !== undefined) request.rateLimit = rateLimit;
+      if (rateLimit !== undefined) Reflect.set(request, "rateLimit", rateLimit);
       if (refusal !== undefined) {
         unfinished.delete(request);
         return then(onRefusal(request, reply.code(refusal.status), refusal), () => false);

@@ -163,3 +163,10 @@ for (const store of ["memory", "Redis"]) {
     await assertSlotIsHeld(ask, streams);
   });
 }
+
+test("another plugin's read-only request.rateLimit stands", async (t) => {
+  const app = Fastify().decorateRequest("rateLimit", { getter: () => "theirs" });
+  await app.register(penstock, { limiter: limiterOf(t, [tier("all", 1)]) });
+  app.get("/", async (request) => request.rateLimit);
+  assert.deepEqual([(await app.inject("/")).body, (await app.inject("/")).statusCode], ["theirs", 429]);
+});

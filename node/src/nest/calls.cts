@@ -12,7 +12,7 @@ import { whenClosed } from "../closing.cjs";
 import { latest } from "../decisions.cjs";
 import type { Engine } from "../engine.cjs";
 import { ClientLeft, PenstockError } from "../errors.cjs";
-import { decide, type Described, type Exchange, type Particulars, type RateLimitInfo } from "../exchange.cjs";
+import { decide, type Described, type Exchange, type Particulars } from "../exchange.cjs";
 import { routedUrl } from "../fastify/request.cjs";
 import { admit, parsedBody, showDecision } from "../node-http/admit.cjs";
 import type { Application } from "./application.cjs";
@@ -77,7 +77,7 @@ export function controllerCall({ engine, application, context, tiers }: Surround
       for (const url of urls()) {
         const also = tiers.length > 0 ? tiers : undefined;
         const { rateLimit, refusal } = await admit(engine, req, res, { ...known, url, client, route, also, body });
-        if (rateLimit !== undefined) (request as { rateLimit?: RateLimitInfo }).rateLimit = rateLimit;
+        if (rateLimit !== undefined) Reflect.set(request as object, "rateLimit", rateLimit);
         if (refusal !== undefined) throw new RateLimitException(refusal);
       }
     },
