@@ -12,9 +12,16 @@ export type HeaderLines = string;
 interface Name {
   /** As Node's other limiters write it, for clients that mind the letter case. */
   spelling: string;
-  /** Whether others add to it too. */
-  isList: boolean;
+  /** Others add to a list too. A grant lets a page read a refusal. */
+  cors: "list" | "grant" | undefined;
 }
+
+const CORS: Record<string, Name["cors"]> = {
+  vary: "list",
+  "access-control-expose-headers": "list",
+  "access-control-allow-origin": "grant",
+  "access-control-allow-credentials": "grant",
+};
 
 const names: Name[] = [];
 
@@ -26,29 +33,29 @@ function nextName(lines: Lines): Name {
 function describe(name: string): Name {
   return {
     spelling: name.replace(/\b[a-z]/g, (letter) => letter.toUpperCase()).replace("Ratelimit", "RateLimit"),
-    isList: name === "vary" || name === "access-control-expose-headers",
+    cors: CORS[name],
   };
 }
 
-/** Returns whether a list is among them. */
+/** All but those of CORS. Returns whether there are any of these. */
 export function setHeaders(res: ServerResponse, text: HeaderLines): boolean {
   const setHeader = field(res, "setHeader");
-  let hasList = false;
+  let hasCors = false;
   for (const lines = new Lines(text); lines.hasMore; ) {
-    const { spelling, isList } = nextName(lines);
+    const { spelling, cors } = nextName(lines);
     const value = lines.next();
-    if (isList) hasList = true;
-    else setHeader.call(res, spelling, value);
+    if (cors === undefined) setHeader.call(res, spelling, value);
+    else hasCors = true;
   }
-  if (hasList) addToLists(res, text);
-  return hasList;
+  return hasCors;
 }
 
-export function addToLists(res: ServerResponse, text: HeaderLines): void {
+export function setCorsHeaders(res: ServerResponse, text: HeaderLines, mayGrant: boolean): void {
   for (const lines = new Lines(text); lines.hasMore; ) {
-    const { spelling, isList } = nextName(lines);
+    const { spelling, cors } = nextName(lines);
     const value = lines.next();
-    if (isList) res.setHeader(spelling, merged(res.getHeader(spelling)?.toString(), value));
+    if (cors === "list") res.setHeader(spelling, merged(res.getHeader(spelling)?.toString(), value));
+    else if (cors === "grant" && mayGrant) res.setHeader(spelling, value);
   }
 }
 
@@ -60,15 +67,15 @@ function merged(earlier: string | null | undefined, ours: string): string {
 
 export function removeHeaders(res: ServerResponse, text: HeaderLines): void {
   for (const lines = new Lines(text); lines.hasMore; lines.next()) {
-    const { spelling, isList } = nextName(lines);
-    if (!isList) res.removeHeader(spelling);
+    const { spelling, cors } = nextName(lines);
+    if (cors === undefined) res.removeHeader(spelling);
   }
 }
 
 export function setFetchHeaders(headers: Headers, text: HeaderLines): void {
   for (const lines = new Lines(text); lines.hasMore; ) {
-    const { spelling, isList } = nextName(lines);
+    const { spelling, cors } = nextName(lines);
     const value = lines.next();
-    headers.set(spelling, isList ? merged(headers.get(spelling), value) : value);
+    headers.set(spelling, cors === "list" ? merged(headers.get(spelling), value) : value);
   }
 }

@@ -13,7 +13,7 @@ import { decide, type Exchange, type Particulars, UnreadBody } from "../exchange
 import { field } from "../fields.cjs";
 import { removeHeaders, setHeaders } from "../header-lines.cjs";
 import { linger } from "../lingering.cjs";
-import { keepInLists } from "./header-lists.cjs";
+import { addCorsToHead } from "./cors.cjs";
 import { closeBeforeLastByte } from "./last-byte.cjs";
 import { readUsage } from "./response-usage.cjs";
 
@@ -51,7 +51,7 @@ export function showDecision(req: IncomingMessage, res: ServerResponse, exchange
   const earlier = latest.replace(req, exchange);
   try {
     if (earlier !== undefined) removeHeaders(res, earlier.headers);
-    if (setHeaders(res, exchange.headers)) keepInLists(res, exchange.headers);
+    if (setHeaders(res, exchange.headers)) addCorsToHead(res, exchange.headers);
   } catch (error) {
     // Asking first would slow every request.
     if (!res.headersSent) throw error;

@@ -5,7 +5,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Account } from "../account.cjs";
 import { latest } from "../decisions.cjs";
 import { setHeaders } from "../header-lines.cjs";
-import { adoptHeaders, hasNoBody, pairsOf } from "./response-head.cjs";
+import { adoptHeaders, hasNoBody, isBadCall, pairsOf } from "./response-head.cjs";
 
 /** Call it once for a request. The latest decision covers the earlier ones. Returns what to call if the client leaves. */
 export function readUsage(req: IncomingMessage, res: ServerResponse): () => void {
@@ -16,7 +16,7 @@ export function readUsage(req: IncomingMessage, res: ServerResponse): () => void
 
   res.writeHead = function (this: ServerResponse, status: number, ...rest: unknown[]) {
     const exchange = latest.get(req);
-    if (this.headersSent || exchange?.account === undefined || exchange.refusal !== undefined) {
+    if (isBadCall(this, status) || exchange?.account === undefined || exchange.refusal !== undefined) {
       return Reflect.apply(writeHead, this, [status, ...rest]);
     }
     const reason = adoptHeaders(this, rest);
