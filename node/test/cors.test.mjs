@@ -68,7 +68,7 @@ test("writeHead's arguments mean what they do to Node", async (t) => {
     "/object": [{ "content-length": 99, "Content-Length": 2, "": "skipped", "Set-Cookie": ["a=1", "b=2"] }],
     "/list": ["Fine", ["Set-Cookie", "a=1", "Set-Cookie", "b=2"]],
   };
-  const app = express().set("env", "test").use(limit(limiterOf(t, POLICY)));
+  const app = express().set("env", "test").use(limit(limiterOf(t, { ...POLICY, tier: [{ ...POLICY.tier[0], limit: 3 }] })));
   app.get("/no-status", (req, res) => res.writeHead(undefined, { "Set-Cookie": "a=1" }));
   const ask = await serve(t, app.use((req, res) => res.writeHead(200, ...heads[req.url]).end("ok")));
   const failed = await ask("GET /no-status", { headers: { origin } });
