@@ -7,7 +7,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use testkit::Redis;
 
 use crate::report::{Figure, Target};
-use crate::rounds::{Contender, Effort, Series, alternate_warm};
+use crate::rounds::{Contender, Effort, Series, alternate, alternate_warm};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/middleware.mjs");
 const PEER: &str = "express-rate-limit";
@@ -42,11 +42,13 @@ pub fn on_redis(effort: Effort) -> Vec<Figure> {
 }
 
 pub fn memory(effort: Effort) -> Vec<Figure> {
-    let [ours, peer] = ["penstock", "peer"].map(|who| {
-        (0..effort.few_rounds()).map(|_| Middleware::start(who, None).ask("memory")).collect()
-    });
+    let contenders =
+        [("Penstock", "penstock"), (PEER, "peer")].map(|(name, who)| -> Contender<'_, 1> {
+            (name, Box::new(move || [Middleware::start(who, None).ask("memory")]))
+        });
+    let [bytes] = alternate(effort.few_rounds(), contenders.into());
     let work = "Memory for each of 1 million addresses in Express";
-    vec![Figure::new(work, " B", beside(PEER, ours, peer), Target::RatioAtMost(0.33))]
+    vec![Figure::new(work, " B", bytes, Target::RatioAtMost(0.33))]
 }
 
 fn beside(name: &'static str, ours: Vec<f64>, peer: Vec<f64>) -> Vec<Series> {
